@@ -1,0 +1,31 @@
+// Execute SYSCALL in 32-bit code.
+//
+// Intel has no such instruction outside 64-bit mode and raises #UD. AMD enters the kernel at the
+// address in the CSTAR register. Any program can try it, so the kernel needs a sound entry point
+// there even though it offers no system calls that way.
+#define _GNU_SOURCE 1
+#include <errno.h>
+
+#include "fault.h"
+#include "modes.h"
+
+enum { I386_GETPID = 20 };
+
+static int result;
+
+static void syscall_from_32bit(void) {
+    int eax = I386_GETPID;
+    RUN_32BIT("syscall", eax);
+    result = eax;
+}
+
+int main(void) {
+    struct fault fault = catch_fault(syscall_from_32bit);
+    if (fault.signal == 0 && result == -ENOSYS)
+        puts("syscall32: entered (the kernel answered ENOSYS)");
+    else if (fault.signal == SIGILL)
+        puts("syscall32: #UD (the CPU refused the instruction)");
+    else
+        return report_unexpected("syscall32", fault);
+    return 0;
+}
