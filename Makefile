@@ -1,0 +1,56 @@
+# The front door. `make help` lists the targets.
+
+BUILD ?= build
+CROSS ?= x86_64-linux-gnu-
+CONFIG_PER_PROCESS_PTI ?= y
+EMU ?= qemu
+PYTHON ?= /usr/bin/python3
+JOBS ?= $(shell nproc)
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.DEFAULT_GOAL := iso
+
+# ./airlock calls make in turn, and must find the same build.
+export BUILD CROSS CONFIG_PER_PROCESS_PTI
+
+NEED := tools/install-packages
+EMU_GROUP = $(if $(filter bochs,$(EMU)),bochs,qemu)
+RUN_OPTIONS = --emu $(EMU) $(if $(CPU),--cpu $(CPU)) $(if $(APPEND),--append "$$APPEND")
+
+# Builds its arguments while holding the build folder's lock, so that two builds never interleave.
+LOCKED_MAKE = mkdir -p $(BUILD) && flock $(BUILD)/.lock $(MAKE) -s -j$(JOBS)
+
+-include kernel/build.mk
+include user/build.mk
+include iso/build.mk
+include tools/lint.mk
+-include tests/guest/build.mk
+
+.PHONY: help iso locked run test clean
+
+help: ## list these targets
+	@sed -n 's/^\([a-z%-]*\):.*## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | sort | expand -t 16
+
+iso: ## build build/airlock.iso, which boots on BIOS and UEFI
+	@$(NEED) run build
+	@+$(LOCKED_MAKE) $(ISO)
+
+# How ./airlock and the tests build: make locked GOALS='...'
+locked:
+	@+$(LOCKED_MAKE) $(GOALS)
+
+run: ## boot to a root shell; takes EMU=bochs, CPU=amd, APPEND='boot options'
+	@$(NEED) run build $(EMU_GROUP)
+	@./airlock run $(RUN_OPTIONS)
+
+run-%: ## run one guest program, as in `make run-peek`; takes ARGS='...'
+	@$(NEED) run build $(EMU_GROUP)
+	@./airlock run $(RUN_OPTIONS) -- $* $(ARGS)
+
+test: ## run the tests; takes TESTS='pytest arguments'
+	@$(NEED) run build qemu uefi bochs gdb test
+	@$(PYTHON) -m pytest --numprocesses $(JOBS) $(TESTS)
+
+clean: ## remove everything built
+	rm -rf $(BUILD)

@@ -1,0 +1,59 @@
+# One ISO for BIOS and UEFI: GRUB, the kernel, and the root file system as a cpio module.
+#
+# grub-mkrescue would do, but it remakes both boot loaders each time. Here they are made once, and a
+# change to the kernel costs only the last step.
+
+ISO := $(BUILD)/airlock.iso
+ISO_TREE := $(BUILD)/iso
+ROOT_TREE := $(BUILD)/root
+
+BUSYBOX ?= /bin/busybox
+GRUB_LIB ?= /usr/lib/grub
+GRUB_MODULES := halt iso9660 tar normal test echo loadenv multiboot2
+
+# The folders are listed too, so that removing a file is noticed.
+$(ISO_TREE)/boot/root.cpio: $(USER_PROGRAMS) user/. $(shell find iso/root) iso/build.mk
+	rm -rf $(ROOT_TREE)
+	mkdir -p $(@D) $(addprefix $(ROOT_TREE)/,bin sbin root tmp usr)
+	cp -R iso/root/. $(ROOT_TREE)
+	cp $(BUSYBOX) $(USER_PROGRAMS) $(ROOT_TREE)/bin
+	strip $(addprefix $(ROOT_TREE)/bin/,$(notdir $(USER_PROGRAMS)))
+	mv $(ROOT_TREE)/bin/init $(ROOT_TREE)/sbin
+	for applet in $$($(BUSYBOX) --list); do \
+	    [ -e $(ROOT_TREE)/bin/$$applet ] || $(BUSYBOX) ln -s busybox $(ROOT_TREE)/bin/$$applet; \
+	done
+	ln -s ../bin $(ROOT_TREE)/usr/bin
+	chmod -R u=rwX,go=rX $(ROOT_TREE)
+	chmod 1777 $(ROOT_TREE)/tmp
+	(cd $(ROOT_TREE) && find * | LC_ALL=C sort | cpio --quiet -o -H newc -R 0:0) >$@
+
+$(ISO_TREE)/boot/kernel.elf: $(BUILD)/kernel.elf
+	@mkdir -p $(@D)
+	$(CROSS)strip -o $@ $<
+
+$(ISO_TREE)/boot/grub/grub.cfg: iso/grub.cfg
+	install -D -m 644 $< $@
+
+$(ISO_TREE)/boot/grub/bios.img: iso/build.mk
+	@mkdir -p $(@D)
+	grub-mkimage -d $(GRUB_LIB)/i386-pc -O i386-pc-eltorito -p /boot/grub -o $@ \
+	    biosdisk $(GRUB_MODULES)
+
+# UEFI firmware starts EFI/BOOT/BOOTX64.EFI from a FAT image inside the ISO.
+$(ISO_TREE)/boot/grub/efi.img: iso/build.mk iso/find-iso.cfg
+	@mkdir -p $(@D)
+	grub-mkimage -d $(GRUB_LIB)/x86_64-efi -O x86_64-efi -p /boot/grub -c iso/find-iso.cfg \
+	    -o $(BUILD)/bootx64.efi search efi_gop $(GRUB_MODULES)
+	mformat -C -f 1440 -i $@ ::
+	mmd -i $@ ::/EFI ::/EFI/BOOT
+	mcopy -i $@ $(BUILD)/bootx64.efi ::/EFI/BOOT/BOOTX64.EFI
+
+# The new ISO takes the old one's place in one step: emulators may be reading the old one.
+$(ISO): $(addprefix $(ISO_TREE)/boot/,kernel.elf root.cpio grub/grub.cfg grub/bios.img grub/efi.img)
+	rm -f $@.new
+	xorriso -report_about WARNING -as mkisofs -r -V AIRLOCK -o $@.new $(ISO_TREE) \
+	    -b boot/grub/bios.img -no-emul-boot -boot-load-size 4 -boot-info-table \
+	    --grub2-boot-info --grub2-mbr $(GRUB_LIB)/i386-pc/boot_hybrid.img \
+	    --efi-boot boot/grub/efi.img -efi-boot-part --efi-boot-image \
+	    2>$(BUILD)/xorriso.log || { cat $(BUILD)/xorriso.log >&2; false; }
+	mv $@.new $@

@@ -1,0 +1,1 @@
+"""Builds, boots and inspects the Airlock kernel."""

@@ -1,0 +1,57 @@
+"""Boot the kernel. Without a command you get a root shell; with one, its output and exit status
+(124 after a time-out, 125 after a panic or a failed boot)."""
+
+import argparse
+import sys
+from functools import partial
+
+from .. import options
+from ..config import Config
+from ..console import QUIT_KEY_NAME, Console
+from ..errors import STATUS_CRASH
+from ..machine import Machine
+from ..outcome import PANIC, Outcome
+from ..ports import write_all
+
+STDIN, STDOUT, STDERR = 0, 1, 2
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_emulator(parser)
+    options.add_boot(parser)
+    options.add_vendor_rules(parser)
+    parser.add_argument("--uefi", action="store_true", help="boot through UEFI firmware (QEMU)")
+    options.add_command(parser)
+
+
+def run_command(config: Config, verbose: bool) -> Outcome:
+    def show_log(data: bytes) -> None:
+        write_all(STDERR, data.replace(b"\r", b""))
+
+    with Machine(config, stdin=STDIN, stdout=partial(write_all, STDOUT),
+                 stderr=partial(write_all, STDERR), log=show_log if verbose else None) as machine:
+        return machine.wait()
+
+
+def run_shell(config: Config) -> Outcome:
+    print(f"airlock: booting on {config.emu}. {QUIT_KEY_NAME} quits at any time.", file=sys.stderr)
+    return Console(config).run()
+
+
+def report_failure(outcome: Outcome, log_was_shown: bool) -> None:
+    if outcome.status == STATUS_CRASH:
+        if not log_was_shown:
+            sys.stderr.write(outcome.log)
+        elif panic := PANIC.search(outcome.log):
+            sys.stderr.write("\nairlock: the report again, with names and lines:\n")
+            sys.stderr.write(outcome.log[panic.start():])
+    print(f"airlock: {outcome.failure}", file=sys.stderr)
+
+
+def main(args: argparse.Namespace) -> int:
+    config = options.config_from(args)
+    config.tree.build()
+    outcome = run_command(config, args.verbose) if config.command else run_shell(config)
+    if outcome.failure:
+        report_failure(outcome, log_was_shown=args.verbose or not config.command)
+    return outcome.status

@@ -1,0 +1,59 @@
+"""QEMU's command line."""
+
+import os
+import subprocess
+
+from ..config import MEMORY_MIB, Config
+from ..errors import AirlockError, UsageError
+from ..ports import Ports
+
+PROGRAM = "qemu-system-x86_64"
+OVMF = "/usr/share/ovmf/OVMF.fd"
+ALIASES = {"intel": "Skylake-Client", "amd": "EPYC"}
+
+
+def model(cpu: str) -> str:
+    """QEMU's name for --cpu. Feature switches may follow the model, as in `EPYC,-smap`."""
+    name, comma, features = cpu.partition(",")
+    if name.lower() in ALIASES:
+        return ALIASES[name.lower()] + comma + features
+    listing = subprocess.run([PROGRAM, "-cpu", "help"], capture_output=True, text=True).stdout
+    models = [line.split()[1] for line in listing.splitlines() if line.startswith("x86 ")]
+    for known in models:
+        if known.lower() == name.lower():
+            return known + comma + features
+    raise UsageError(f"QEMU has no CPU model '{name}'. Use intel, amd, or one from "
+                     f"`{PROGRAM} -cpu help`")
+
+
+def arguments(config: Config, ports: Ports) -> list[str]:
+    """The command line, for a folder that holds airlock.iso and run.img."""
+    if config.emu == "kvm" and not os.access("/dev/kvm", os.R_OK | os.W_OK):
+        raise AirlockError("cannot open /dev/kvm. Join the group kvm, or use --emu qemu")
+    words = [
+        PROGRAM, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
+        "-accel", "kvm" if config.emu == "kvm" else "tcg",
+        "-cpu", model(config.cpu), "-m", str(MEMORY_MIB),
+        # The firmware reads virtio disks by DMA, several times faster than IDE ones.
+        "-drive", "if=none,id=iso,format=raw,readonly=on,file=airlock.iso",
+        "-drive", "if=none,id=run,format=raw,readonly=on,file=run.img",
+        "-device", "virtio-scsi-pci", "-device", "scsi-cd,drive=iso,bootindex=0",
+        "-device", "virtio-blk-pci,drive=run,bootindex=1",
+    ]
+    if config.uefi:
+        words += ["-bios", OVMF]
+    for number, port in enumerate(ports, start=1):
+        backend = "serial" if port.two_way else "file"
+        words += ["-chardev", f"{backend},id=com{number},path={port.emulator_path}",
+                  "-serial", f"chardev:com{number}"]
+    return words
+
+
+def debug_arguments(fd: int) -> list[str]:
+    """Holds the CPU at reset, with the gdb stub on a connected socket."""
+    return ["-S", "-chardev", f"socket,id=debugger,fd={fd}", "-gdb", "chardev:debugger"]
+
+
+def is_complaint(line: str) -> bool:
+    """Whether a line of QEMU's output may explain a failed run."""
+    return "warning:" not in line

@@ -1,0 +1,17 @@
+"""Failures that end the command with a message, and the exit statuses of its own."""
+
+STATUS_WRONG_CALL = 2
+STATUS_TIMEOUT = 124
+STATUS_CRASH = 125
+
+
+class AirlockError(Exception):
+    """Something went wrong on the way. The message names the cause and the remedy."""
+
+    status = STATUS_CRASH
+
+
+class UsageError(AirlockError):
+    """The call itself is wrong."""
+
+    status = STATUS_WRONG_CALL

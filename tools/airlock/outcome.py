@@ -1,0 +1,42 @@
+"""How a run ended, as the kernel log tells it."""
+
+import re
+from dataclasses import dataclass
+
+from .errors import STATUS_CRASH, STATUS_TIMEOUT
+from .symbols import Symbols
+
+STAMP = r"(?:\[ *[\d.]+\] )?"
+POWER_OFF = re.compile(rf"^{STAMP}power off: status (\d+)\n?\Z", re.MULTILINE)
+PANIC = re.compile(rf"^{STAMP}panic: (.*)$", re.MULTILINE)
+BACKTRACE_FRAME = re.compile(r"(?<=\]   at )0x[0-9a-f]{16}$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int  # the exit status of `airlock run`
+    log: str  # with function and line on each frame of a backtrace
+    failure: str | None = None  # why the command did not get to finish
+    panic: str | None = None  # the cause that the kernel gave
+
+
+def symbolise(log: str, symbols: Symbols) -> str:
+    frames = BACKTRACE_FRAME.findall(log)
+    if not frames:
+        return log
+    places = dict(zip(frames, symbols.locate(int(frame, 16) for frame in frames)))
+    return BACKTRACE_FRAME.sub(lambda frame: f"{frame[0]} {places[frame[0]] or ''}".rstrip(), log)
+
+
+def judge(log: str, timed_out_after: float | None, emulator_said: str) -> Outcome:
+    if power_off := POWER_OFF.search(log):
+        return Outcome(int(power_off[1]), log)
+    if panic := PANIC.search(log):
+        return Outcome(STATUS_CRASH, log, f"the kernel stopped: {panic[1]}", panic[1])
+    if timed_out_after is not None:
+        return Outcome(STATUS_TIMEOUT, log, f"timed out after {timed_out_after:g} s")
+    if log:
+        failure = "the machine stopped without powering off (a triple fault, most likely)"
+    else:
+        failure = "the boot failed before the kernel's first message"
+    return Outcome(STATUS_CRASH, log, f"{failure}\n{emulator_said}".rstrip())

@@ -1,0 +1,59 @@
+"""Where the sources and the built files are. Nothing else knows these paths."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import packages
+from .errors import AirlockError
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A source tree with one build of it."""
+
+    root: Path = ROOT
+    build_name: str = os.environ.get("BUILD", "build")  # as make sees it, so without spaces
+    variables: tuple[str, ...] = ()  # for make, such as "CONFIG_PER_PROCESS_PTI=n"
+
+    @property
+    def build_dir(self) -> Path:
+        return self.root / self.build_name
+
+    @property
+    def iso(self) -> Path:
+        return self.build_dir / "airlock.iso"
+
+    @property
+    def kernel(self) -> Path:
+        """The kernel with its symbols. Source paths in them are relative to `root`."""
+        return self.build_dir / "kernel.elf"
+
+    def program(self, name: str) -> Path:
+        """The guest's /bin/NAME, with its symbols."""
+        return self.build_dir / "user" / name
+
+    def build(self, *goals: str) -> None:
+        """Brings make's goals (by default the ISO) up to date. A release comes ready built."""
+        if not (self.root / "Makefile").exists():
+            return
+        packages.require("run", "build")
+        goals = goals or (f"{self.build_name}/{self.iso.name}",)
+        command = ["make", "locked", f"GOALS={' '.join(goals)}", f"BUILD={self.build_name}",
+                   *self.variables]
+        # A make that called us would pass on job-server descriptors that are closed by now.
+        environment = {**os.environ, "MAKEFLAGS": ""}
+        make = subprocess.run(command, cwd=self.root, env=environment, stdin=subprocess.DEVNULL,
+                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                              text=True, errors="replace")
+        if make.returncode != 0:
+            raise BuildError(f"the build failed in {self.root}:\n{make.stdout.rstrip()}")
+        sys.stderr.write(make.stdout)
+
+
+class BuildError(AirlockError):
+    """make failed. The message holds its output."""

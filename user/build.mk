@@ -1,0 +1,24 @@
+# Guest programs: user/NAME.c becomes $(BUILD)/user/NAME, and /bin/NAME in the guest.
+
+# These are also built for i386, against glibc, as NAME32.
+USER_32BIT := hello nopti
+
+USER_CC ?= musl-gcc
+USER_CC32 ?= gcc -m32
+USER_CFLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -fno-pie \
+               '-fdebug-prefix-map=$(CURDIR)=.'
+USER_LDFLAGS := -static -no-pie
+
+USER_HEADERS := $(wildcard user/*.h)
+USER_NAMES := $(patsubst user/%.c,%,$(wildcard user/*.c))
+USER_PROGRAMS_64 := $(USER_NAMES:%=$(BUILD)/user/%)
+USER_PROGRAMS_32 := $(patsubst %,$(BUILD)/user/%32,$(filter $(USER_32BIT),$(USER_NAMES)))
+USER_PROGRAMS := $(USER_PROGRAMS_64) $(USER_PROGRAMS_32)
+
+$(USER_PROGRAMS_64): $(BUILD)/user/%: user/%.c $(USER_HEADERS) user/build.mk
+	@mkdir -p $(@D)
+	$(USER_CC) $(USER_CFLAGS) $(USER_LDFLAGS) -o $@ $<
+
+$(USER_PROGRAMS_32): $(BUILD)/user/%32: user/%.c $(USER_HEADERS) user/build.mk
+	@mkdir -p $(@D)
+	$(USER_CC32) $(USER_CFLAGS) $(USER_LDFLAGS) -o $@ $<
