@@ -50,7 +50,7 @@ run-%: ## run one guest program, as in `make run-peek`; takes ARGS='...'
 
 test: ## run the tests; takes TESTS='pytest arguments'
 	@$(NEED) run build qemu uefi bochs gdb test
-	@$(PYTHON) -m pytest --numprocesses $(JOBS) $(TESTS)
+	@$(PYTHON) -m pytest --numprocesses $(JOBS) --dist loadgroup $(TESTS)
 
 clean: ## remove everything built
 	rm -rf $(BUILD)

@@ -1,0 +1,196 @@
+// Running out of each resource gives an error or kills the offender. The runner then checks that
+// every frame came back.
+#include "check.h"
+#include "supervise.h"
+
+enum { MOST_TASKS = 512, MOST_DESCRIPTORS = 256 };
+
+__attribute__((constructor)) static void guard(void) {
+    refuse_to_run_outside_airlock();
+}
+
+static char *touch_pages(long size, long stride) {
+    char *bytes = (char *)OK(mmap(NULL, size, READ_WRITE, ANONYMOUS | MAP_NORESERVE, -1, 0));
+    for (long i = 0; i < size; i += stride)
+        bytes[i] = 1;
+    return bytes;
+}
+
+CHECK(a_process_can_use_256_mib) {
+    touch_pages(256 * MIB, PAGE);
+}
+
+CHECK(the_process_that_fills_memory_is_killed) {
+    char *bystanders = touch_pages(MIB, PAGE);
+    KILLED_BY(SIGKILL) {
+        touch_pages(2048 * MIB, PAGE);
+    }
+    EXPECT_EQ(bystanders[MIB - PAGE], 1);
+}
+
+CHECK(so_is_one_that_fills_it_with_page_tables) {
+    KILLED_BY(SIGKILL) {
+        touch_pages(1L << 46, 512 * MIB);
+    }
+}
+
+CHECK(so_is_one_that_has_the_kernel_fill_it) {
+    KILLED_BY(SIGKILL) {
+        long size = 1536 * MIB;
+        char *bytes = touch_pages(size, size);
+        read(OK(open("/dev/zero", O_RDONLY)), bytes, size);
+    }
+}
+
+CHECK(copy_on_write_can_run_out) {
+    SPAWN(parent) {
+        long size = free_frames() * 2 / 3 * PAGE;
+        char *bytes = touch_pages(size, PAGE);
+        KILLED_BY(SIGKILL) {
+            for (long i = 0; i < size; i += PAGE)
+                bytes[i] = 2;
+        }
+    }
+    int status; // the two are the same size, so either may be the victim
+    OK(waitpid(parent, &status, 0));
+    EXPECT(status == 0 || status == SIGKILL);
+}
+
+// Each round leaves the kernel one frame more, so every allocation on these paths fails once.
+CHECK(calls_fail_cleanly_on_the_last_frames) {
+    SPAWN(hoarder) {
+        enum { ROUNDS = 100 };
+        char *hoard = touch_pages(1024 * MIB, 1024 * MIB);
+        long used = 0;
+        count_signal(SIGUSR1, 0);
+        raise(SIGUSR1);
+        while (free_frames() > 4)
+            hoard[used++ * PAGE] = 1;
+        for (int round = 0; round < ROUNDS; round++) {
+            int ends[2];
+            if (pipe(ends) == 0) {
+                close(ends[0]);
+                close(ends[1]);
+            }
+            close(open("file", O_CREAT, 0644));
+            unlink("file");
+            pid_t child = vfork();
+            if (child == 0)
+                _exit(execl("/bin/true", "true", NULL));
+            waitpid(child, NULL, 0);
+            madvise(hoard + --used * PAGE, PAGE, MADV_DONTNEED);
+        }
+    }
+    int status;
+    OK(waitpid(hoarder, &status, 0));
+    EXPECT(status == 0 || status == SIGKILL);
+}
+
+static int fork_until_refused(void) {
+    int hold[2];
+    OK(pipe(hold));
+    int children = 0;
+    for (pid_t child; (child = fork()) != -1; children++) {
+        if (child == 0) {
+            close(hold[1]);
+            _exit((int)read(hold[0], &(char){0}, 1));
+        }
+    }
+    EXPECT_EQ(errno, EAGAIN);
+    OK(close(hold[1]));
+    for (int i = 0; i < children; i++)
+        OK(wait(NULL));
+    return children;
+}
+
+CHECK(fork_fails_at_the_task_limit_and_recovers) {
+    int children = fork_until_refused();
+    EXPECT(children >= 256 && children < MOST_TASKS);
+    EXPECT_EQ(fork_until_refused(), children);
+}
+
+CHECK(threads_count_against_the_task_limit) {
+    int threads = 0, error;
+    for (pthread_t thread; !(error = pthread_create(&thread, NULL, sleep_forever, NULL));)
+        threads++;
+    EXPECT_EQ(error, EAGAIN);
+    EXPECT(threads >= 256 && threads < MOST_TASKS);
+}
+
+CHECK(a_fork_bomb_can_be_killed) {
+    int alive[2];
+    OK(pipe(alive));
+    SPAWN(bomb) {
+        setpgid(0, 0);
+        while (fork() != -1)
+            continue;
+        OK(write(alive[1], "", 1));
+        sleep_forever(NULL);
+    }
+    OK(close(alive[1]));
+    OK(read(alive[0], &(char){0}, 1));
+    OK(kill(-bomb, SIGKILL));
+    while (OK(read(alive[0], &(char){0}, 1)) > 0)
+        continue;
+    EXPECT_KILLED(bomb, SIGKILL);
+}
+
+CHECK(descriptors_run_out_and_come_back) {
+    int last = -1;
+    for (int file; (file = open("/dev/null", O_RDONLY)) != -1;)
+        last = file;
+    EXPECT_EQ(errno, EMFILE);
+    EXPECT_EQ(last, MOST_DESCRIPTORS - 1);
+    EXPECT_ERROR(dup(last), EMFILE);
+    OK(close(last));
+    EXPECT_ERROR(pipe((int[2]){0}), EMFILE); // needs two
+    EXPECT_EQ(dup(STDOUT_FILENO), last);
+}
+
+CHECK(a_file_has_a_largest_size) {
+    int file = OK(open("file", O_CREAT | O_WRONLY, 0644));
+    EXPECT_EQ(pwrite(file, "x", 1, 256 * MIB - 1), 1);
+    EXPECT_ERROR(pwrite(file, "x", 1, 256 * MIB), EFBIG);
+    EXPECT_ERROR(ftruncate(file, LONG_MAX), EFBIG);
+}
+
+static void expect_room_to_work(void) {
+    IN_CHILD() {
+        OK(execl("/bin/true", "true", NULL));
+    }
+}
+
+CHECK(file_data_leaves_room_for_programs) {
+    int files[] = {OK(creat("one", 0644)), OK(creat("two", 0644))};
+    for (long i = 0; pwrite(files[i % 2], "x", 1, i / 2 * PAGE) == 1; i++)
+        continue;
+    EXPECT_EQ(errno, ENOSPC);
+    expect_room_to_work();
+    OK(ftruncate(files[0], 0));
+    EXPECT_EQ(write(files[0], "x", 1), 1);
+}
+
+CHECK(empty_files_leave_room_for_programs) {
+    char path[64];
+    for (long i = 0;; i++) { // in a tree, so that no directory is slow to search
+        snprintf(path, sizeof path, "%ld", i / 4096);
+        mkdir(path, 0755);
+        snprintf(path, sizeof path, "%ld/%ld", i / 4096, i / 64);
+        mkdir(path, 0755);
+        snprintf(path, sizeof path, "%ld/%ld/%ld", i / 4096, i / 64, i);
+        if (mkdir(path, 0755) != 0)
+            break;
+    }
+    EXPECT_ERROR(mkdir("one more", 0755), ENOSPC);
+    expect_room_to_work();
+}
+
+CHECK(the_number_of_mappings_has_a_limit) {
+    char *area = (char *)OK(mmap(NULL, 1024 * MIB, PROT_NONE, ANONYMOUS, -1, 0));
+    long page = 0;
+    while (mprotect(area + page * PAGE, PAGE, PROT_READ) == 0 && page < 200000)
+        page += 2;
+    EXPECT(page < 200000 && errno == ENOMEM);
+    OK(munmap(area, 1024 * MIB));
+    map_pages(1);
+}

@@ -1,0 +1,71 @@
+"""Each CHECK of the C programs, as a test of its own on each machine that should pass it.
+
+A machine boots once, for all of its checks that were selected: `-k 'bochs-amd and pipes'` is quick.
+"""
+
+from typing import NamedTuple
+
+import pytest
+
+from checks import checks_in
+from cpus import BOCHS_AMD, BOCHS_INTEL, CPUS, QEMU_AMD, QEMU_INTEL, Cpu
+
+# These depend on the CPU: they change page tables, or use the entry code in unusual ways.
+LOW_LEVEL = ("memory", "threads", "signals", "registers", "entry", "bad_frames", "i386")
+PORTABLE = ("processes", "clocks", "files", "pipes", "permissions", "exec", "bad_arguments",
+            "bad_programs")
+
+
+class Machine(NamedTuple):
+    name: str
+    cpu: Cpu
+    programs: tuple[str, ...]
+    append: str = ""
+    wrapper: tuple[str, ...] = ()
+
+
+def exempt(cpu):
+    return Machine(f"{cpu}-exempt", cpu, LOW_LEVEL, "pti_adjust=1", wrapper=("nopti", "4"))
+
+
+def compat(cpu):
+    # With SMAP on, QEMU faults on a far call or return in user mode.
+    append = "pti_compat=exempt" + (" nosmap" if cpu.emu == "qemu" else "")
+    return Machine(f"{cpu}-compat", cpu, ("compat", "i386"), append)
+
+
+MACHINES = [
+    *(Machine(str(cpu), cpu, (*LOW_LEVEL, *PORTABLE, "opt_out")) for cpu in CPUS),
+    *map(exempt, [QEMU_INTEL, BOCHS_INTEL]),
+    *map(compat, [QEMU_INTEL, QEMU_AMD, BOCHS_INTEL, BOCHS_AMD]),
+    Machine("bochs-invpcid-nopti", BOCHS_INTEL, LOW_LEVEL, "pti=off"),
+    Machine("qemu-intel-full", QEMU_INTEL, ("exhaustion",)),
+]
+
+
+def pytest_generate_tests(metafunc):
+    metafunc.parametrize("machine, check", [
+        pytest.param(machine, check, id=f"{machine.name}-{check}",
+                     marks=pytest.mark.xdist_group(machine.name))
+        for machine in MACHINES for check in checks_in(*machine.programs)])
+
+
+@pytest.fixture(scope="session")
+def verdicts_of(request, run_checks):
+    selected = [item.callspec.params for item in request.session.items
+                if getattr(item, "function", None) is test_check]
+    verdicts = {}
+
+    def verdicts_of(machine):
+        if machine not in verdicts:
+            checks = [test["check"] for test in selected if test["machine"] == machine]
+            verdicts[machine] = run_checks(checks, machine.wrapper, cpu=machine.cpu,
+                                           append=machine.append)
+        return verdicts[machine]
+    return verdicts_of
+
+
+def test_check(verdicts_of, machine, check):
+    verdict = verdicts_of(machine)[check]
+    if not verdict.passed:
+        pytest.fail(verdict.output, pytrace=False)

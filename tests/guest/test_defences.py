@@ -1,0 +1,93 @@
+"""Each demo with its defence on, and its symptom with the defence off.
+
+QEMU has neither SYSRET hazard and does not hold back a trap after MOV SS, so those symptoms are
+sought on Bochs. Stock Bochs has both hazards on every model.
+"""
+
+import pytest
+
+from cpus import BOCHS_AMD, BOCHS_INTEL, EMULATORS
+
+WATCHPOINT = "dr0=0x10000000"
+PANIC = 125
+
+on_both_emulators = pytest.mark.parametrize("cpu", EMULATORS, ids=str)
+
+
+def verdicts(result):
+    """The lines of the demos, without their explanations."""
+    assert result.status == 0
+    return [line.split(" (")[0] for line in result.stdout.splitlines()]
+
+
+def panic_report(result):
+    assert result.status == PANIC and result.panic
+    return result.log[result.log.index("panic:"):]
+
+
+def test_with_every_defence_on(boot, cpu):
+    demos = ["sysret_rcx", "sysret_ss", "sysret_tf", "syscall32", "bad_iret", "mov_ss",
+             "mov_ss watch"]
+    script = " && ".join(f"{prefix}{demo}" for prefix in ("", "nopti 2 ") for demo in demos)
+    result = boot(f"{script} && wrong_cr3 && nopti 2 wrong_cr3", cpu=cpu,
+                  append=f"pti_adjust=1 {WATCHPOINT}")
+    has_32bit_syscall = cpu.vendor == "amd" or cpu.emu == "qemu"
+    expected = ["sysret_rcx: SIGSEGV", "sysret_ss: fine", "sysret_tf: stepped",
+                "syscall32: entered" if has_32bit_syscall else "syscall32: #UD",
+                "bad_iret: SIGSEGV", "mov_ss: survived", "mov_ss: survived"]
+    assert verdicts(result) == [*expected, *expected, "wrong_cr3: isolated", "wrong_cr3: exempt"]
+
+
+@pytest.mark.parametrize("append, vector", [("nosmap", "#GP"), ("", "#DF")])
+def test_sysret_canonical_off_faults_in_ring_0(boot, append, vector):
+    result = boot(["sysret_rcx"], cpu=BOCHS_INTEL, append=f"unsafe=sysret-canonical {append}")
+    report = panic_report(result)
+    assert vector in report and "SYSRET" in report
+
+
+def test_sysret_ss_off_loses_the_stack(boot):
+    result = boot("sysret_ss; cat /proc/sys/kernel/tainted", cpu=BOCHS_AMD,
+                  append="unsafe=sysret-ss")
+    assert verdicts(result) == ["sysret_ss: 16-bit stack", "512"]
+
+
+def test_trusting_the_vendor_keeps_only_the_vendors_own_defence(boot):
+    """Bochs has the other vendor's hazard too, which is why `always` is the default."""
+    options = "sysret_check=vendor sysret_ss=vendor"
+    intel = boot("sysret_ss; sysret_rcx", cpu=BOCHS_INTEL, append=options)
+    assert verdicts(intel) == ["sysret_ss: 16-bit stack", "sysret_rcx: SIGSEGV"]
+    amd = boot("sysret_ss; sysret_rcx", cpu=BOCHS_AMD, append=options)
+    assert amd.stdout.startswith("sysret_ss: fine")
+    assert "SYSRET" in panic_report(amd)
+
+
+@on_both_emulators
+def test_bad_iret_off_faults_in_ring_0(boot, cpu):
+    result = boot("hello; bad_iret", cpu=cpu, append="unsafe=bad-iret")
+    report = panic_report(result)
+    assert result.stdout == "Hello from ring 3\n"
+    assert "#GP" in report and "IRET" in report
+
+
+@pytest.mark.parametrize("demo", ["mov_ss", "mov_ss watch"])
+def test_paranoid_cr3_off_runs_the_handler_on_the_user_table(boot, demo):
+    result = boot(f"hello; {demo}", cpu=BOCHS_INTEL, append=f"unsafe=paranoid-cr3 {WATCHPOINT}")
+    assert result.stdout == "Hello from ring 3\n"
+    assert "user" in panic_report(result)
+
+
+@on_both_emulators
+def test_nx_catches_a_return_on_the_kernel_table(boot, cpu):
+    result = boot(["wrong_cr3"], cpu=cpu, append="unsafe=exit-cr3")
+    assert result.stdout == ""
+    assert "NX" in panic_report(result)
+
+
+@on_both_emulators
+def test_without_nx_that_return_goes_unnoticed(boot, cpu):
+    result = boot(["wrong_cr3"], cpu=cpu, append="unsafe=exit-cr3,user-nx")
+    assert verdicts(result) == ["wrong_cr3: exposed"]
+
+
+def test_nx_is_only_a_net(boot):
+    assert verdicts(boot(["wrong_cr3"], append="unsafe=user-nx")) == ["wrong_cr3: isolated"]
