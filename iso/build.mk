@@ -9,7 +9,11 @@ ROOT_TREE := $(BUILD)/root
 
 BUSYBOX ?= /bin/busybox
 GRUB_LIB ?= /usr/lib/grub
-GRUB_MODULES := halt iso9660 tar normal test echo loadenv multiboot2
+GRUB_MODULES := normal echo halt loadenv multiboot2 tar test
+
+# The named BIOS modules of GRUB, and all that they need.
+grub-needs = $(shell sed -n 's/^$(1)://p' $(GRUB_LIB)/i386-pc/moddep.lst)
+grub-closure = $(sort $(foreach name,$(1),$(name) $(call grub-closure,$(call grub-needs,$(name)))))
 
 # The folders are listed too, so that removing a file is noticed.
 $(ISO_TREE)/boot/root.cpio: $(USER_PROGRAMS) user/. $(shell find iso/root) iso/build.mk
@@ -34,16 +38,17 @@ $(ISO_TREE)/boot/kernel.elf: $(BUILD)/kernel.elf
 $(ISO_TREE)/boot/grub/grub.cfg: iso/grub.cfg
 	install -D -m 644 $< $@
 
+# The modules stay outside this image, which is compressed: unpacking them costs Bochs a second.
 $(ISO_TREE)/boot/grub/bios.img: iso/build.mk
-	@mkdir -p $(@D)
-	grub-mkimage -d $(GRUB_LIB)/i386-pc -O i386-pc-eltorito -p /boot/grub -o $@ \
-	    biosdisk $(GRUB_MODULES)
+	@mkdir -p $(@D)/i386-pc
+	cp $(patsubst %,$(GRUB_LIB)/i386-pc/%.mod,$(call grub-closure,$(GRUB_MODULES))) $(@D)/i386-pc
+	grub-mkimage -d $(GRUB_LIB)/i386-pc -O i386-pc-eltorito -p /boot/grub -o $@ biosdisk iso9660
 
 # UEFI firmware starts EFI/BOOT/BOOTX64.EFI from a FAT image inside the ISO.
 $(ISO_TREE)/boot/grub/efi.img: iso/build.mk iso/find-iso.cfg
 	@mkdir -p $(@D)
 	grub-mkimage -d $(GRUB_LIB)/x86_64-efi -O x86_64-efi -p /boot/grub -c iso/find-iso.cfg \
-	    -o $(BUILD)/bootx64.efi search efi_gop $(GRUB_MODULES)
+	    -o $(BUILD)/bootx64.efi iso9660 search efi_gop $(GRUB_MODULES)
 	mformat -C -f 1440 -i $@ ::
 	mmd -i $@ ::/EFI ::/EFI/BOOT
 	mcopy -i $@ $(BUILD)/bootx64.efi ::/EFI/BOOT/BOOTX64.EFI

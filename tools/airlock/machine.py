@@ -136,7 +136,7 @@ class Machine:
     def _attach_debugger(self) -> None:
         from .debug import attach  # imported here because a plain run should start quickly
 
-        self.debugger = attach(self.config, self._control, self.process, self.symbols)
+        self.debugger = attach(self.config, self._control, self.process, self.folder, self.symbols)
 
     def _take_log(self, data: bytes) -> None:
         self.log(data)

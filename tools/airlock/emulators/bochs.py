@@ -44,6 +44,7 @@ def arguments(config: Config, ports: Ports) -> list[str]:
         "ata0-master: type=disk, mode=flat, path=run.img",
         "ata0-slave: type=cdrom, path=airlock.iso, status=inserted",
         "boot: cdrom",
+        "pci: enabled=0",  # with PCI, the debugger cannot restore CPU state
         "display_library: term",
         "speaker: enabled=0",
         "sound: driver=dummy",

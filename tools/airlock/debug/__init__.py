@@ -1,0 +1,23 @@
+"""Stops, steps and inspects the emulated CPU. base.Debugger is what both emulators offer."""
+
+import socket
+import subprocess
+from pathlib import Path
+
+from ..config import Config
+from ..emulators.bochs import vendor
+from ..symbols import Symbols
+from .base import Debugger
+from .bochs import BochsDebugger
+from .qemu import QemuDebugger
+from .vendor_rules import AmdRules, IntelRules
+
+
+def attach(config: Config, connection: socket.socket, process: "subprocess.Popen[bytes]",
+           folder: Path, symbols: Symbols) -> Debugger:
+    if config.emu != "bochs":
+        return QemuDebugger(connection)
+    if not config.vendor_rules:
+        return BochsDebugger(connection, process, folder)
+    rules = AmdRules if vendor(config.cpu) == "amd" else IntelRules
+    return rules(connection, process, folder, symbols)

@@ -1,0 +1,169 @@
+"""Drives Bochs's built-in debugger through its prompt."""
+
+import re
+import signal
+import socket
+import subprocess
+from pathlib import Path
+from typing import Iterator, Mapping
+
+from .. import paging
+from .base import GENERAL_REGISTERS, NMI_VECTOR, SEGMENT_REGISTERS, Debugger, DebuggerError
+from .connection import Connection
+
+PROMPT = re.compile(rb"<bochs:\d+> ")
+MAX_BREAKPOINTS = 16
+INTERRUPT_VECTORS = (NMI_VECTOR, *range(32, 48))
+PUSH_ZERO = b"\x6a\x00"
+
+# Where the registers that `set` cannot write lie in Bochs's tree of CPU state.
+STATE_PATHS = {
+    "eflags": "EFLAGS", "fs_base": "FS.base", "gs_base": "GS.base",
+    "k_gs_base": "MSR.kernelgsbase", "efer": "MSR.EFER",
+    "cr0": "CR0", "cr2": "CR2", "cr3": "CR3", "cr4": "CR4",
+    **{name: f"{name.upper()}.selector" for name in SEGMENT_REGISTERS},
+}
+# What `r` leaves out. The commands `sreg` and `creg` would cut some of these short.
+SHOWN_REGISTERS = [name for name in STATE_PATHS if name != "eflags"]
+
+
+def last_number(reply: str) -> int:
+    return int(reply.split()[-1], 0)
+
+
+class BochsDebugger(Debugger):
+    def __init__(self, peer: socket.socket, process: "subprocess.Popen[bytes]",
+                 folder: Path) -> None:
+        super().__init__()
+        self._connection = Connection(peer)
+        self._process = process
+        self._folder = folder
+        self._breakpoint_numbers: dict[int, int] = {}
+        self._interrupt_handlers: set[int] = set()
+        self._catchers: dict[int, int] = {}
+        self._connection.take(PROMPT)
+
+    def commands(self, *texts: str) -> list[str]:
+        """Sends several commands at once, which saves waiting for each."""
+        self._connection.send("".join(f"{text}\n" for text in texts).encode())
+        return [self._reply() for _ in texts]
+
+    def command(self, text: str) -> str:
+        return self.commands(text)[0]
+
+    def _reply(self) -> str:
+        echo, _, reply = self._connection.take(PROMPT).decode(errors="replace").partition("\n")
+        if "syntax error" in reply:
+            raise DebuggerError(f"Bochs does not understand '{echo}'")
+        return reply
+
+    def stream(self, text: str) -> Iterator[bytes]:
+        """Runs a command with long output, such as a traced run, and yields it in whole lines."""
+        self._connection.send(f"{text}\n".encode())
+        while True:
+            yield self._connection.take_lines()
+            if self._connection.holds(PROMPT):
+                yield self._connection.take(PROMPT)
+                return
+
+    def registers(self) -> dict[str, int]:
+        general, control, *shown = self.commands(
+            "r", "creg", *(f'show "cpu0.{STATE_PATHS[name]}"' for name in SHOWN_REGISTERS))
+        values = {name: int(value, 16)
+                  for name, value in re.findall(r"^(r\w+|eflags) ?:? (\w+)", general, re.MULTILINE)}
+        values["cr8"] = int(control.partition("CR8:")[2].split()[0], 16)
+        return values | dict(zip(SHOWN_REGISTERS, map(last_number, shown)))
+
+    def register(self, name: str) -> int:
+        if name in STATE_PATHS:
+            return last_number(self.command(f'show "cpu0.{STATE_PATHS[name]}"'))
+        if name in (*GENERAL_REGISTERS, "rip"):
+            return int(self.command(f"calc {name}").split()[0], 16)
+        return super().register(name)
+
+    def set_register(self, name: str, value: int) -> None:
+        """For a segment register this changes the selector, and not the cached descriptor."""
+        if name in STATE_PATHS:
+            self.set_state({STATE_PATHS[name]: f"{value:#x}"})
+        else:
+            self.command(f"set {name} = {value:#x}")
+
+    def set_state(self, values: Mapping[str, str]) -> None:
+        """Writes any CPU state, such as {"SS.d_b": "true"}, by restoring a partial snapshot."""
+        lines = ["cpu0 = {"]
+        for path, value in values.items():
+            *groups, leaf = path.split(".")
+            lines += [*(f"{group} = {{" for group in groups), f"{leaf} = {value}"]
+            lines += ["}"] * len(groups)
+        (self._folder / "cpu0").write_text("\n".join([*lines, "}\n"]))
+        self.command('restore "cpu0" "."')
+
+    def read_physical(self, address: int, size: int) -> bytes:
+        listing = self.command(f"xp /{(size + 7) // 8}gx {address:#x}")
+        words = re.findall(r"\t(0x[0-9a-f]+)", listing)
+        return b"".join(int(word, 16).to_bytes(8, "little") for word in words)[:size]
+
+    def write_physical(self, address: int, data: bytes) -> None:
+        """Bochs goes on running its decoded copy of any code that this overwrites."""
+        for offset, byte in enumerate(data):
+            self.command(f"setpmem {address + offset:#x} 1 {byte:#x}")
+
+    def idt_base(self) -> int:
+        return last_number(self.command('show "cpu0.IDTR.base"'))
+
+    def break_if(self, address: int, condition: str | None = None) -> int:
+        """Sets a breakpoint, perhaps with a condition like "rcx == 0". Returns Bochs's number."""
+        clause = f' if "{condition}"' if condition else ""
+        reply, listing = self.commands(f"lb {address:#x}{clause}", "blist")
+        if "Error" in reply:
+            raise DebuggerError(f"Bochs has room for only {MAX_BREAKPOINTS} breakpoints")
+        return max(map(int, re.findall(r"^ *(\d+) lbreakpoint", listing, re.MULTILINE)))
+
+    def _insert_breakpoint(self, address: int) -> None:
+        self._breakpoint_numbers[address] = self.break_if(address)
+
+    def _delete_breakpoint(self, address: int) -> None:
+        self.command(f"delete {self._breakpoint_numbers.pop(address)}")
+
+    # Bochs takes an interrupt and runs the handler's first instruction in one go, so it can stop
+    # only at the second. Our handlers start with `push 0`, which is easy to take back.
+
+    def _find_interrupt_handlers(self) -> set[int]:
+        """Reads them once, as soon as the kernel has loaded its IDT."""
+        if not self._interrupt_handlers and self.idt_base() >= paging.KERNEL_HALF:
+            self._interrupt_handlers = {
+                handler for handler in self.handlers(INTERRUPT_VECTORS)
+                if self.read(handler, len(PUSH_ZERO)) == PUSH_ZERO}
+        return self._interrupt_handlers
+
+    def _rewind_to(self, handler: int) -> None:
+        self.commands("set rsp = rsp + 8", f"set rip = {handler:#x}")
+
+    def step(self) -> None:
+        origin = self.register("rip")
+        self.command("step")
+        handler = self.register("rip") - len(PUSH_ZERO)
+        if handler != origin and handler in self._find_interrupt_handlers():
+            self._rewind_to(handler)
+
+    def _continue(self) -> None:
+        for handler in self.breakpoints & self._find_interrupt_handlers():
+            self._catchers[handler] = self.break_if(handler + len(PUSH_ZERO))
+        self._connection.send(b"continue\n")
+
+    def _wait_for_stop(self, timeout: float | None) -> bool:
+        if not self._connection.has(PROMPT, timeout):
+            return False
+        self._reply()
+        while self._catchers:
+            handler, number = self._catchers.popitem()
+            self.command(f"delete {number}")
+            if self.register("rip") == handler + len(PUSH_ZERO):
+                self._rewind_to(handler)
+        return True
+
+    def _request_stop(self) -> None:
+        self._process.send_signal(signal.SIGINT)
+
+    def _raise_nmi(self) -> None:
+        self.command("take nmi")

@@ -1,0 +1,61 @@
+"""The byte stream to an emulator's debugger."""
+
+import re
+import select
+import socket
+
+from ..errors import AirlockError
+
+
+class EmulatorEnded(AirlockError):
+    """The guest powered off, or the emulator was killed. Machine.wait tells which."""
+
+    def __init__(self) -> None:
+        super().__init__("the emulator ended while it was being debugged")
+
+
+class Connection:
+    def __init__(self, peer: socket.socket) -> None:
+        self._peer = peer
+        self._received = bytearray()
+
+    def send(self, data: bytes) -> None:
+        try:
+            self._peer.sendall(data)
+        except ConnectionError as error:
+            raise EmulatorEnded from error
+
+    def _receive_more(self) -> None:
+        try:
+            data = self._peer.recv(1 << 16)
+        except ConnectionError as error:
+            raise EmulatorEnded from error
+        if not data:
+            raise EmulatorEnded
+        self._received += data
+
+    def has(self, end: re.Pattern[bytes], timeout: float | None) -> bool:
+        """Waits for `end` to arrive, but gives up after `timeout` seconds of silence."""
+        while not self.holds(end):
+            if not select.select([self._peer], [], [], timeout)[0]:
+                return False
+            self._receive_more()
+        return True
+
+    def holds(self, end: re.Pattern[bytes]) -> bool:
+        """Whether `end` has arrived already."""
+        return end.search(self._received) is not None
+
+    def take(self, end: re.Pattern[bytes]) -> bytes:
+        """Waits for `end`, and returns what came before it."""
+        while not (match := end.search(self._received)):
+            self._receive_more()
+        data = bytes(self._received[:match.start()])
+        del self._received[:match.end()]
+        return data
+
+    def take_lines(self) -> bytes:
+        """Waits for more, and returns the whole lines that have arrived."""
+        self._receive_more()
+        data, newline, self._received = self._received.rpartition(b"\n")
+        return bytes(data + newline)

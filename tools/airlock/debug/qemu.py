@@ -1,0 +1,89 @@
+"""Drives QEMU through its gdb stub."""
+
+import re
+import socket
+import struct
+
+from .base import REGISTERS, SEGMENT_REGISTERS, Debugger, DebuggerError
+from .connection import Connection, EmulatorEnded
+
+PACKET_END = re.compile(rb"#[0-9a-f]{2}")
+MAX_TRANSFER = 1024
+STOP_REQUEST = b"\x03"
+
+# QEMU numbers its registers in the order of REGISTERS.
+FORMATS = {name: "I" if name in ("eflags", *SEGMENT_REGISTERS) else "Q" for name in REGISTERS}
+REGISTER_FILE = struct.Struct("<" + "".join(FORMATS.values()))
+
+
+class QemuDebugger(Debugger):
+    def __init__(self, peer: socket.socket) -> None:
+        super().__init__()
+        self._connection = Connection(peer)
+        self._ask("qXfer:features:read:target.xml:0,1")  # until then, it refuses to set registers
+        self._ask("Qqemu.PhyMemMode:1")
+
+    def _send(self, packet: str) -> None:
+        self._connection.send(f"${packet}#{sum(packet.encode()) % 256:02x}".encode())
+
+    def _receive(self) -> str:
+        # Sends no acknowledgement: QEMU does not wait for one.
+        reply = self._connection.take(PACKET_END).partition(b"$")[2].decode()
+        if reply.startswith("W"):
+            raise EmulatorEnded
+        return reply
+
+    def _ask(self, packet: str) -> str:
+        self._send(packet)
+        reply = self._receive()
+        if re.fullmatch(r"E\d\d|", reply):
+            raise DebuggerError(f"QEMU refused the request '{packet}'")
+        return reply
+
+    def command(self, text: str) -> str:
+        output = ""
+        reply = self._ask(f"qRcmd,{text.encode().hex()}")
+        while reply != "OK":
+            output += bytes.fromhex(reply.removeprefix("O")).decode()
+            reply = self._receive()
+        return output
+
+    def registers(self) -> dict[str, int]:
+        return dict(zip(REGISTERS, REGISTER_FILE.unpack_from(bytes.fromhex(self._ask("g")))))
+
+    def set_register(self, name: str, value: int) -> None:
+        self._ask(f"P{REGISTERS.index(name):x}={struct.pack('<' + FORMATS[name], value).hex()}")
+
+    def read_physical(self, address: int, size: int) -> bytes:
+        replies = (self._ask(f"m{address + offset:x},{min(MAX_TRANSFER, size - offset):x}")
+                   for offset in range(0, size, MAX_TRANSFER))
+        return bytes.fromhex("".join(replies))
+
+    def write_physical(self, address: int, data: bytes) -> None:
+        for offset in range(0, len(data), MAX_TRANSFER):
+            piece = data[offset:offset + MAX_TRANSFER]
+            self._ask(f"M{address + offset:x},{len(piece):x}:{piece.hex()}")
+
+    def idt_base(self) -> int:
+        return int(self.command("info registers").partition("IDT=")[2].split()[0], 16)
+
+    def _insert_breakpoint(self, address: int) -> None:
+        self._ask(f"Z0,{address:x},1")
+
+    def _delete_breakpoint(self, address: int) -> None:
+        self._ask(f"z0,{address:x},1")
+
+    def step(self) -> None:
+        self._ask("s")
+
+    def _continue(self) -> None:
+        self._send("c")
+
+    def _wait_for_stop(self, timeout: float | None) -> bool:
+        return self._connection.has(PACKET_END, timeout) and bool(self._receive())
+
+    def _request_stop(self) -> None:
+        self._connection.send(STOP_REQUEST)
+
+    def _raise_nmi(self) -> None:
+        self.command("nmi")

@@ -1,0 +1,76 @@
+"""Makes Bochs's SYSRET follow the vendor of its CPU model.
+
+Stock Bochs has both hazards on every model: Intel's fault in ring 0 for a non-canonical RCX, and,
+like AMD, stale SS attributes. So each vendor needs one of them taken away. A conditional breakpoint
+on the kernel's SYSRET instructions stops only where that matters; the kernel is not changed.
+"""
+
+import socket
+import subprocess
+from abc import abstractmethod
+from pathlib import Path
+
+from .. import paging
+from ..symbols import Symbols
+from .bochs import BochsDebugger
+
+
+class VendorRules(BochsDebugger):
+    CONDITION: str  # under which Bochs would depart from the vendor
+
+    def __init__(self, peer: socket.socket, process: "subprocess.Popen[bytes]", folder: Path,
+                 symbols: Symbols) -> None:
+        super().__init__(peer, process, folder)
+        self._sysrets = {address for address, text in symbols.instructions if text == "sysretq"}
+        for address in self._sysrets:
+            self.break_if(address, self.CONDITION)
+
+    @abstractmethod
+    def _step_sysret(self) -> None: ...
+
+    def step(self) -> None:
+        if self.register("rip") in self._sysrets:
+            self._step_sysret()
+        else:
+            super().step()
+
+    def _must_step_from(self, address: int) -> bool:
+        return address in self._sysrets or super()._must_step_from(address)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Our own stops are not the caller's business."""
+        while self._running and super().wait(timeout):
+            if self.register("rip") not in self._sysrets - self.breakpoints:
+                break
+            self.start()
+            if timeout is not None:
+                break
+        return not self._running
+
+
+class IntelRules(VendorRules):
+    """Intel loads flat attributes into SS, whatever it held."""
+
+    CONDITION = "ss == 0"
+    FLAT_STACK = {"SS.base": "0x0", "SS.limit_scaled": "0xffffffff", "SS.granularity": "true",
+                  "SS.d_b": "true"}
+
+    def _step_sysret(self) -> None:
+        self.set_state(self.FLAT_STACK)
+        BochsDebugger.step(self)
+
+
+class AmdRules(VendorRules):
+    """AMD does not look at RCX. A bad one faults at the next fetch, in ring 3."""
+
+    CONDITION = f"((rcx + {1 << 47:#x}) >> 48) != 0"
+
+    def _step_sysret(self) -> None:
+        target = self.register("rcx")
+        if paging.is_canonical(target):
+            BochsDebugger.step(self)
+            return
+        self.set_register("rcx", 0)
+        BochsDebugger.step(self)
+        self.set_register("rcx", target)
+        self.set_register("rip", target)
