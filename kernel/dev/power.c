@@ -1,0 +1,15 @@
+#include "dev/power.h"
+#include "cpu/x86.h"
+#include "dev/serial.h"
+
+enum { BOCHS_SHUTDOWN_PORT = 0x8900 };
+
+void power_off(void) {
+    serial_drain();
+    for (const char *word = "Shutdown"; *word; word++)
+        outb(BOCHS_SHUTDOWN_PORT, *word);
+    outw(ACPI_PORT_QEMU, ACPI_SLEEP);
+    outw(ACPI_PORT_PIIX4, ACPI_SLEEP);
+    for (;;)
+        asm volatile("hlt");
+}

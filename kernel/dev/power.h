@@ -1,0 +1,6 @@
+// Turning the machine off. We read no ACPI tables, and know only where emulators keep the register.
+#pragma once
+
+enum { ACPI_PORT_QEMU = 0x604, ACPI_PORT_PIIX4 = 0xb004, ACPI_SLEEP = 0x2000 };
+
+_Noreturn void power_off(void);

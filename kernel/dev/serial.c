@@ -1,0 +1,41 @@
+// Output is polled, so it works in a panic. An absent port reads as 0xff, and so never blocks.
+#include "dev/serial.h"
+#include "cpu/x86.h"
+
+enum { DATA, INTERRUPT_ENABLE, FIFO_CONTROL, LINE_CONTROL, MODEM_CONTROL, LINE_STATUS };
+enum { STATUS_RECEIVED = 0x01, STATUS_CAN_SEND = 0x20, STATUS_ALL_SENT = 0x40, ABSENT = 0xff };
+
+static const u16 ports[] = {COM1, COM2, COM3, COM4};
+
+void serial_init(void) {
+    for (size_t i = 0; i < ARRAY_SIZE(ports); i++) {
+        outb(ports[i] + LINE_CONTROL, 0x80); // the first two registers now hold the divisor
+        outb(ports[i] + DATA, 1);            // 115200 baud
+        outb(ports[i] + INTERRUPT_ENABLE, 0);
+        outb(ports[i] + LINE_CONTROL, 0x03);  // 8 bits, no parity, 1 stop bit
+        outb(ports[i] + FIFO_CONTROL, 0x01);  // FIFO on; interrupt at the first byte
+        outb(ports[i] + MODEM_CONTROL, 0x0b); // DTR, RTS, and the interrupt line
+    }
+    // COM3 shares its interrupt with COM1, and COM2 with COM4, so only these two take input.
+    outb(COM1 + INTERRUPT_ENABLE, 1);
+    outb(COM4 + INTERRUPT_ENABLE, 1);
+}
+
+void serial_put(u16 port, char c) {
+    while (!(inb(port + LINE_STATUS) & STATUS_CAN_SEND))
+        continue;
+    outb(port + DATA, c);
+}
+
+bool serial_has_input(u16 port) {
+    u8 status = inb(port + LINE_STATUS);
+    return status != ABSENT && status & STATUS_RECEIVED;
+}
+
+char serial_get(u16 port) { return (char)inb(port + DATA); }
+
+void serial_drain(void) {
+    for (size_t i = 0; i < ARRAY_SIZE(ports); i++)
+        while (!(inb(ports[i] + LINE_STATUS) & STATUS_ALL_SENT))
+            continue;
+}

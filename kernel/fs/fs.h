@@ -1,0 +1,113 @@
+// Files: one tree in RAM, which also holds the devices and the generated files of /proc and /sys.
+// There are no hard links, so an inode has one name and one parent.
+#pragma once
+
+#include "mm/blob.h"
+
+enum { PATH_MAX = 4096, NAME_SIZE = 256, MAX_DESCRIPTORS = 256 };
+enum { S_IFIFO = 0010000, S_IFCHR = 0020000, S_IFDIR = 0040000, S_IFREG = 0100000 };
+enum { S_IFLNK = 0120000, S_IFMT = 0170000, S_STICKY = 01000, S_PERMISSIONS = 07777 };
+enum { MAY_EXECUTE = 1, MAY_WRITE = 2, MAY_READ = 4 };
+enum { O_RDONLY, O_WRONLY, O_RDWR, O_ACCMODE, O_APPEND = 02000, O_NONBLOCK = 04000 };
+enum { O_CLOEXEC = 02000000, AT_FDCWD = -100, AT_SYMLINK_NOFOLLOW = 0x100, AT_REMOVEDIR = 0x200 };
+enum { POLLIN = 1, POLLOUT = 4, POLLERR = 8, POLLHUP = 16, POLLNVAL = 32 };
+
+struct file;
+struct process;
+
+// These work on kernel buffers and never sleep. They return -EAGAIN, and io.c waits for io_wake.
+struct file_ops {
+    long (*read)(struct file *file, void *buffer, size_t size);
+    long (*write)(struct file *file, const void *buffer, size_t size);
+    int (*poll)(struct file *file); // optional; without it, always ready
+    long (*ioctl)(u32 request, uaddr argument);
+    void (*release)(struct file *file);
+};
+
+struct inode {
+    char name[NAME_SIZE];
+    struct inode *parent, *children, *sibling;
+    int users; // its directory, open files, and processes that work in it or run it
+    u32 mode, uid, gid;
+    u64 number, position, modified; // `position` grows along a directory, for getdents
+    bool is_fixed;                  // the kernel's own: programs cannot remove it or add to it
+    const struct file_ops *ops;
+    struct blob data;
+
+    // For some kinds only.
+    const struct generator *generator;
+    int pid, port;
+    u64 bytes_read, bytes_written;
+    bool has_reader, has_writer;
+};
+
+struct file {
+    struct inode *inode;
+    int users, flags;
+    u64 offset;
+    struct blob *snapshot; // of a generated file
+};
+
+// What a process has open.
+struct files {
+    struct file *open[MAX_DESCRIPTORS];
+    bool close_on_exec[MAX_DESCRIPTORS];
+    struct inode *directory, *executable;
+    u32 umask;
+};
+
+// The end of a path: `inode` is NULL if `directory` has no entry called `name`.
+struct path {
+    struct inode *directory, *inode;
+    char name[NAME_SIZE];
+};
+
+#define inode_type(inode) ((inode)->mode & S_IFMT)
+#define file_reads(file)                                                                           \
+    (((file)->flags & O_ACCMODE) == O_RDONLY || ((file)->flags & O_ACCMODE) == O_RDWR)
+#define file_writes(file)                                                                          \
+    (((file)->flags & O_ACCMODE) == O_WRONLY || ((file)->flags & O_ACCMODE) == O_RDWR)
+
+// ramfs.c
+extern struct inode *root;
+void ramfs_init(void);
+struct inode *inode_new(u32 mode);
+struct inode *inode_get(struct inode *inode);
+void inode_put(struct inode *inode);
+void inode_touch(struct inode *inode);
+bool inode_allows(const struct inode *inode, int access);
+struct inode *directory_find(struct inode *directory, const char *name);
+void directory_add(struct inode *directory, const char *name, struct inode *inode);
+void directory_remove(struct inode *inode);
+struct inode *ramfs_make(struct inode *directory, const char *path, u32 mode);
+struct inode *ramfs_make_fixed(const char *path, u32 mode, const struct file_ops *ops);
+
+// path.c
+int path_from_user(char *text, uaddr path);
+int path_resolve(int at, uaddr path, bool follow, struct path *result);
+int path_lookup(int at, uaddr path, int flags, struct inode **inode);
+int path_find(const char *text, struct inode **inode);
+long path_of(const struct inode *inode, char *buffer, size_t size);
+long link_read(struct inode *link, char target[NAME_SIZE]);
+
+// file.c
+struct file *file_open(struct inode *inode, int flags);
+void file_put(struct file *file);
+int descriptor_add(struct file *file, int lowest, bool close_on_exec);
+struct files *files_copy(const struct files *original);
+void files_exec(struct files *files, struct inode *executable);
+void files_free(struct files *files);
+
+// io.c
+void io_wake(const struct inode *inode);
+void tell_user(const char *subject, const char *problem);
+
+// Other files.
+void cpio_unpack(const char *archive, size_t size);
+void devices_init(void);
+void random_fill(void *buffer, size_t size);
+void tty_init(void);
+void proc_init(void);
+int proc_add_process(int pid);
+void proc_remove_process(int pid);
+long proc_link_read(const struct inode *link, char target[NAME_SIZE]);

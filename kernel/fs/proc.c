@@ -1,0 +1,173 @@
+// /proc and /sys: files whose text is made when they are read.
+#include "dev/clock.h"
+#include "fs/calls.h"
+#include "init/options.h"
+#include "lib/log.h"
+#include "mm/optout.h"
+
+// `process` is the one whose directory the file is in, or else the reader.
+struct generator {
+    const char *path;
+    u32 mode;
+    void (*show)(struct blob *out, const struct process *process);
+    int (*store)(long value);
+};
+#define SHOW(name) static void name(struct blob *out, UNUSED const struct process *process)
+
+static struct inode *proc;
+
+static char state_of(const struct process *process) {
+    const struct task *task = process_task(process);
+    return (char)(!task                          ? 'Z'
+                  : process->is_stopped          ? 'T'
+                  : task->state == TASK_RUNNABLE ? 'R'
+                                                 : 'S');
+}
+
+SHOW(show_status) {
+    const struct ids *uid = &process->uid, *gid = &process->gid;
+    blob_printf(out, "Name:\t%s\nState:\t%c\nPid:\t%d\nPPid:\t%d\n", process->name,
+                state_of(process), process->pid, process->parent ? process->parent->pid : 0);
+    blob_printf(out, "Uid:\t%u\t%u\t%u\nGid:\t%u\t%u\t%u\nThreads:\t%d\n", uid->real,
+                uid->effective, uid->saved, gid->real, gid->effective, gid->saved,
+                process->threads);
+    if (process->threads)
+        blob_printf(out, "PTI:\t%s\n",
+                    optout_describe(process_task(process)->mm, process->exempt_at_next_exec));
+}
+
+// The fields that ps reads, as far as the resident size.
+SHOW(show_stat) {
+    u64 pages = process->threads ? mm_resident_pages(process_task(process)->mm) : 0;
+    blob_printf(out, "%d (%s) %c %d %d %d 0 0 0 0 0 0 0 %lu 0 0 0 20 0 %d 0 0 %lu %lu 0\n",
+                process->pid, process->name, state_of(process),
+                process->parent ? process->parent->pid : 0, process->pgid, process->sid,
+                process->cpu_time / (NS_PER_SECOND / 100), process->threads, pages * PAGE_SIZE,
+                pages);
+}
+
+SHOW(show_command_line) { blob_write(out, 0, process->command_line, process->command_line_size); }
+
+SHOW(show_boot_options) {
+    blob_write(out, 0, options.line, strlen(options.line));
+    blob_printf(out, "\n");
+}
+
+SHOW(show_memory) {
+    blob_printf(out, "MemTotal: %8lu kB\nMemFree:  %8lu kB\n", frames_total * 4, frames_free * 4);
+}
+
+SHOW(show_interrupts) { blob_printf(out, "NMI: %lu\n", nmi_count); }
+
+SHOW(show_tainted) { blob_printf(out, "%d\n", tainted); }
+
+UNUSED SHOW(show_pti_adjust) { blob_printf(out, "%d\n", options.pti_adjust); }
+
+SHOW(show_meltdown) { blob_printf(out, "%s\n", pti_meltdown_status()); }
+
+SHOW(show_kernel_tables) { page_tables_list(out, init_mm.pgd); }
+
+SHOW(show_current_kernel) { page_tables_list(out, current->mm->pgd); }
+
+SHOW(show_current_user) { page_tables_list(out, user_pgd(current->mm)); }
+
+static const struct generator process_files[] = {
+    {"status", S_IFREG | 0444, show_status, NULL},
+    {"stat", S_IFREG | 0444, show_stat, NULL},
+    {"cmdline", S_IFREG | 0444, show_command_line, NULL},
+    {"exe", S_IFLNK | 0777, NULL, NULL},
+};
+
+static const struct generator system_files[] = {
+    {"proc/self", S_IFLNK | 0777, NULL, NULL},
+    {"proc/cmdline", S_IFREG | 0444, show_boot_options, NULL},
+    {"proc/meminfo", S_IFREG | 0444, show_memory, NULL},
+    {"proc/interrupts", S_IFREG | 0444, show_interrupts, NULL},
+    {"proc/sys/kernel/tainted", S_IFREG | 0444, show_tainted, NULL},
+#if CONFIG_PER_PROCESS_PTI
+    {"proc/sys/vm/pti_adjust", S_IFREG | 0644, show_pti_adjust, optout_set_adjust},
+#endif
+    {"sys/devices/system/cpu/vulnerabilities/meltdown", S_IFREG | 0444, show_meltdown, NULL},
+    {"sys/kernel/debug/page_tables/kernel", S_IFREG | 0400, show_kernel_tables, NULL},
+    {"sys/kernel/debug/page_tables/current_kernel", S_IFREG | 0400, show_current_kernel, NULL},
+    {"sys/kernel/debug/page_tables/current_user", S_IFREG | 0400, show_current_user, NULL},
+};
+
+// /proc/self and /proc/PID/exe.
+long proc_link_read(const struct inode *link, char target[NAME_SIZE]) {
+    if (!link->pid)
+        return (long)format(target, NAME_SIZE, "%d", current->process->pid);
+    const struct process *process = process_find(link->pid);
+    return process && process->files ? path_of(process->files->executable, target, NAME_SIZE)
+                                     : -ENOENT;
+}
+
+// The text is made at offset 0 and kept, so that a reader who takes it in pieces sees one version.
+static long generated_read(struct file *file, void *buffer, size_t size) {
+    const struct process *process =
+        file->inode->pid ? process_find(file->inode->pid) : current->process;
+    if (!process)
+        return -ESRCH;
+    if (file->offset == 0 || file->snapshot->size == 0) {
+        blob_resize(file->snapshot, 0);
+        file->inode->generator->show(file->snapshot, process);
+    }
+    return blob_read(file->snapshot, file->offset, buffer, size);
+}
+
+// A decimal number, with any white space around it.
+static long generated_write(struct file *file, const void *buffer, size_t size) {
+    const char *text = buffer, *end = text + size;
+    while (text < end && (u8)*text <= ' ')
+        text++;
+    while (text < end && (u8)end[-1] <= ' ')
+        end--;
+    bool is_negative = text < end && *text == '-';
+    u64 value;
+    if (!file->inode->generator->store)
+        return -EACCES;
+    if (!parse_number(text + is_negative, end - text - is_negative, 10, &value))
+        value = INT64_MAX; // out of every range, but a refusal of the writer comes first
+    int error = file->inode->generator->store(is_negative ? -(long)value : (long)value);
+    return error ? error : (long)size;
+}
+
+static void generated_release(struct file *file) {
+    blob_resize(file->snapshot, 0);
+    kfree(file->snapshot);
+}
+
+static const struct file_ops generated_ops = {generated_read, generated_write, NULL, NULL,
+                                              generated_release};
+
+void proc_init(void) {
+    proc = ramfs_make_fixed("proc", S_IFDIR | 0555, NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(system_files); i++) {
+        const struct generator *generator = &system_files[i];
+        ramfs_make_fixed(generator->path, generator->mode, &generated_ops)->generator = generator;
+    }
+}
+
+int proc_add_process(int pid) {
+    for (size_t i = 0; i < ARRAY_SIZE(process_files); i++) {
+        char path[32];
+        format(path, sizeof(path), "%d/%s", pid, process_files[i].path);
+        struct inode *inode = ramfs_make(proc, path, process_files[i].mode);
+        if (!inode)
+            return -ENOMEM;
+        inode->ops = &generated_ops;
+        inode->generator = &process_files[i];
+        inode->pid = pid;
+    }
+    return 0;
+}
+
+void proc_remove_process(int pid) {
+    char name[16];
+    format(name, sizeof(name), "%d", pid);
+    struct inode *directory = directory_find(proc, name);
+    while (directory && directory->children)
+        directory_remove(directory->children);
+    if (directory)
+        directory_remove(directory);
+}

@@ -1,0 +1,39 @@
+// Types and small helpers that every part of the kernel uses.
+#pragma once
+
+#include "lib/errno.h"
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef uint8_t u8;
+typedef uint16_t u16;
+typedef uint32_t u32;
+typedef uint64_t u64;
+
+// An address that a program gave us. It is no pointer, so that only mm/uaccess.c can follow it.
+typedef u64 uaddr;
+
+#define PAGE_SIZE 4096UL
+#define BIT(n) (1UL << (n))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define ALIGN_DOWN(value, unit) ((value) & -(u64)(unit))
+#define ALIGN_UP(value, unit) ALIGN_DOWN((value) + (unit)-1, unit)
+#define UNUSED __attribute__((unused))
+#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+
+// string.c
+void *memcpy(void *to, const void *from, size_t size);
+void *memset(void *to, int byte, size_t size);
+int memcmp(const void *left, const void *right, size_t size);
+size_t strlen(const char *string);
+bool strings_equal(const char *left, const char *right);
+size_t length_until(const char *string, const char *stops);
+bool parse_number(const char *digits, size_t length, unsigned base, u64 *value);
+
+// format.c
+size_t vformat(char *buffer, size_t size, const char *pattern, va_list arguments);
+PRINTF_LIKE(3) size_t format(char *buffer, size_t size, const char *pattern, ...);

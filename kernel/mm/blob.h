@@ -1,0 +1,19 @@
+// A growable array of bytes, kept in whole pages so that it can be mapped. It holds the contents of
+// a file, a pipe, or a piece of generated text. A zeroed struct is an empty blob.
+#pragma once
+
+#include "mm/frames.h"
+
+enum { BLOB_MAX = 256 << 20, PAGES_PER_INDEX = PAGE_SIZE / sizeof(void *) };
+
+struct blob {
+    u64 size;
+    bool has_quota; // such blobs may fill half of RAM between them
+    void **indexes[BLOB_MAX / PAGE_SIZE / PAGES_PER_INDEX];
+};
+
+void *blob_page(struct blob *blob, u64 offset, bool create);
+long blob_read(struct blob *blob, u64 offset, void *buffer, size_t size);
+long blob_write(struct blob *blob, u64 offset, const void *buffer, size_t size);
+void blob_resize(struct blob *blob, u64 size);
+PRINTF_LIKE(2) void blob_printf(struct blob *blob, const char *pattern, ...);

@@ -1,0 +1,72 @@
+// An address space: its pair of PGDs, the ranges that a program has mapped, and its PTI state.
+#pragma once
+
+#include "mm/pagetable.h"
+
+enum { PROT_READ = 1, PROT_WRITE = 2, PROT_EXEC = 4, PROT_ALL = 7 };
+
+enum vma_flags {
+    VMA_SHARED = 1, // writes are seen by all who map it, so there is no copy-on-write
+    VMA_FILE = 2,   // every page was mapped up front; a missing one is past the end of the file
+    VMA_NEVER_WRITE = 4, // a shared mapping of a file that was opened for reading
+};
+
+// A page-aligned range with one set of rights. The list is sorted.
+struct vma {
+    uaddr start, end;
+    int prot, flags;
+    struct vma *next;
+};
+
+// Why an address space runs without isolation. See optout.c.
+enum exemption { EXEMPT_NOW = 1, EXEMPT_TREE = 2, EXEMPT_COMPAT = 4 };
+
+struct mm {
+    pte_t *pgd; // the kernel PGD; the user PGD is the page after it
+    int users;
+    struct vma *vmas;
+    int vma_count;
+    uaddr brk_start, brk;
+    bool is_32bit;
+    unsigned exemptions;
+    const char *compat_refusal; // why pti_compat=exempt does not cover this 32-bit program
+};
+
+// kernel_map.c
+extern struct mm init_mm; // the kernel half that every address space copies
+void kernel_map_init(void);
+u64 kernel_stack_alloc(void);
+void kernel_stack_free(u64 top);
+bool is_stack_guard(u64 address);
+
+// mm.c
+struct mm *mm_create(void);
+struct mm *mm_fork(struct mm *parent);
+void mm_empty(struct mm *mm);
+void mm_put(struct mm *mm);
+u64 mm_resident_pages(struct mm *mm);
+
+// vma.c
+struct vma *vma_find(struct mm *mm, uaddr address);
+bool vma_is_free(struct mm *mm, uaddr start, uaddr end);
+uaddr vma_find_gap(struct mm *mm, u64 size, uaddr ceiling);
+size_t vma_extent(struct mm *mm, uaddr start, size_t size, int prot);
+int vma_map(struct mm *mm, struct vma wanted, struct blob *contents, u64 offset);
+int vma_unmap(struct mm *mm, uaddr start, uaddr end);
+int vma_protect(struct mm *mm, uaddr start, uaddr end, int prot);
+
+// pages.c
+enum fault {
+    FAULT_HANDLED,
+    FAULT_ALREADY_ALLOWED, // the page's own entry permits the access
+    FAULT_UNMAPPED,
+    FAULT_FORBIDDEN,
+    FAULT_PAST_FILE,
+    FAULT_NO_MEMORY,
+};
+enum fault mm_fault(struct mm *mm, uaddr address, int access);
+int mm_write(struct mm *mm, uaddr address, const void *buffer, size_t size);
+int page_map(struct mm *mm, const struct vma *vma, uaddr address, u64 frame);
+int pages_share(struct mm *to, uaddr target, struct mm *from, const struct vma *source);
+void pages_protect(struct mm *mm, const struct vma *vma);
+void pages_unmap(struct mm *mm, uaddr start, uaddr end);

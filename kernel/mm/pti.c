@@ -1,0 +1,96 @@
+#include "mm/pti.h"
+#include "cpu/descriptors.h"
+#include "cpu/features.h"
+#include "entry/percpu.h"
+#include "init/options.h"
+#include "lib/log.h"
+#include "mm/tlb.h"
+
+bool pti_enabled;
+static int global_policy;
+
+// A global page stays in the TLB across CR3 writes. That is harmless for a page that both PGDs map.
+// Without PCID each switch flushes all the rest, so Linux then shares the kernel text as well,
+// except on the K8, which is touchy about global pages.
+static void choose_global_policy(void) {
+    static const char *const shared[] = {
+        [GLOBAL_NONE] = "none",
+        [GLOBAL_ENTRY] = "entry text and entry area",
+        [GLOBAL_TEXT] = "all kernel text, which trades hardening for speed",
+    };
+    global_policy = options.pti_global;
+    if (global_policy == GLOBAL_AUTO)
+        global_policy =
+            options.pti == PTI_AUTO && !cpu.pcid && !cpu.is_k8 ? GLOBAL_TEXT : GLOBAL_ENTRY;
+    klog("pti: global pages: %s (%s)", pti_enabled ? shared[global_policy] : "the whole kernel",
+         !pti_enabled                        ? "PTI is off"
+         : options.pti_global == GLOBAL_AUTO ? "auto"
+                                             : "boot option");
+}
+
+void pti_init(void) {
+    pti_enabled = options.pti == PTI_ON || (options.pti == PTI_AUTO && cpu.has_meltdown);
+    klog("pti: %s (pti=%s; by its vendor and RDCL_NO, this CPU is %s by Meltdown)",
+         pti_enabled ? "on" : "off",
+         options.pti == PTI_AUTO ? "auto"
+         : pti_enabled           ? "on"
+                                 : "off",
+         cpu.has_meltdown ? "affected" : "not affected");
+    choose_global_policy();
+    if (options.pti_compat == COMPAT_EXEMPT)
+        klog("pti: 32-bit programs %s",
+             cpu.smep ? "are exempt (boot option)" : "stay isolated: their exemption needs SMEP");
+}
+
+bool pti_shares_text(void) { return global_policy == GLOBAL_TEXT; }
+
+// Maps a kernel page into both PGDs, with the same global bit. If the bits differed, the TLB could
+// hold two entries for one address, and a K8 answers that with a machine check.
+void pti_map_shared(u64 address, pte_t pte) {
+    if (global_policy != GLOBAL_NONE)
+        pte |= PTE_GLOBAL;
+    if (pti_enabled)
+        *pte_create(user_pgd(&init_mm), address, LEVEL_PTE) = pte;
+    if (options.unsafe & UNSAFE_GLOBAL_MATCH)
+        pte &= ~(pte_t)PTE_GLOBAL;
+    *pte_create(init_mm.pgd, address, LEVEL_PTE) = pte;
+}
+
+bool pti_isolates(const struct mm *mm) { return pti_enabled && !mm->exemptions; }
+
+// Copies a lower-half entry from the kernel PGD to the user PGD, and makes the kernel's copy NX.
+// A return to user mode on the wrong CR3 then faults at once, instead of silently losing isolation,
+// and the kernel cannot be tricked into running user code. An exempt program runs on the kernel
+// PGD, so its address space, and no other, goes without.
+void pti_sync_pgds(struct mm *mm, u64 index) {
+    pte_t entry = mm->pgd[index] & ~PTE_NX;
+    user_pgd(mm)[index] = entry;
+    if (entry && pti_isolates(mm) && !(options.unsafe & UNSAFE_USER_NX))
+        entry |= PTE_NX;
+    mm->pgd[index] = entry;
+}
+
+// Call after a change of exemptions. The TLB may hold the old NX bit, so both PCIDs are flushed.
+void pti_sync_all_pgds(struct mm *mm) {
+    for (u64 index = 0; index < USER_PGD_ENTRIES; index++)
+        pti_sync_pgds(mm, index);
+    tlb_flush_mm(mm);
+}
+
+// Loads the kernel PGD of `mm`, and leaves the entry code the two values that it will write to CR3.
+void pti_switch_mm(struct mm *mm) {
+    u64 kernel_cr3 = tlb_switch_mm(mm);
+    bool leave_on_user_pgd = pti_isolates(mm) && !(options.unsafe & UNSAFE_EXIT_CR3);
+    this_cpu.kernel_cr3 = kernel_cr3 | this_cpu.noflush;
+    this_cpu.user_cr3 =
+        leave_on_user_pgd ? kernel_cr3 | CR3_USER_PGD | (cpu.pcid ? CR3_USER_PCID : 0) : 0;
+
+    // An exempt 32-bit program is safe only while it cannot form a kernel address. See optout.c.
+    gdt_offer_user_cs64(!(mm->exemptions & EXEMPT_COMPAT) || options.unsafe & UNSAFE_COMPAT_CS64);
+}
+
+const char *pti_meltdown_status(void) {
+    if (!cpu.has_meltdown)
+        return "Not affected";
+    return pti_enabled ? "Mitigation: PTI" : "Vulnerable";
+}

@@ -1,0 +1,12 @@
+// Loading static ELF programs, for x86-64 and i386.
+#pragma once
+
+#include "mm/mm.h"
+
+// What a program needs to know about itself.
+struct elf_image {
+    uaddr entry, headers, stack_top;
+    u64 header_size, header_count;
+};
+
+int elf_load(struct mm *mm, struct blob *file, struct elf_image *image);

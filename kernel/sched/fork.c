@@ -1,0 +1,202 @@
+// Making and freeing tasks and processes.
+#include "fs/fs.h"
+#include "lib/log.h"
+#include "mm/uaccess.h"
+#include "sched/task.h"
+
+enum { CLONE_SIGNAL = 0xff, CLONE_FS = 0x200, CLONE_FILES = 0x400, CLONE_SIGHAND = 0x800 };
+enum { CLONE_THREAD = 0x10000, CLONE_SYSVSEM = 0x40000, CLONE_SETTLS = 0x80000 };
+enum { CLONE_PARENT_SETTID = 0x100000, CLONE_CHILD_CLEARTID = 0x200000 };
+enum { CLONE_DETACHED = 0x400000, CLONE_CHILD_SETTID = 0x1000000 };
+
+// What belongs to a process is shared as a whole, by a thread, or not at all.
+#define THREAD_FLAGS (CLONE_THREAD | CLONE_FS | CLONE_FILES | CLONE_SIGHAND)
+#define OTHER_FLAGS                                                                                \
+    (CLONE_SIGNAL | CLONE_VM | CLONE_VFORK | CLONE_SYSVSEM | CLONE_SETTLS | CLONE_DETACHED |       \
+     CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID | CLONE_CHILD_SETTID)
+
+enum { MAX_PID = 32767, SAVED_REGISTERS = 6 };
+
+struct process *processes;
+static int task_count, process_count;
+extern const char ret_from_fork[];
+
+struct process *process_find(int pid) {
+    struct process *process = processes;
+    while (process && process->pid != pid)
+        process = process->next;
+    return process;
+}
+
+// One of its threads; NULL for a zombie.
+struct task *process_task(const struct process *process) {
+    struct task *task = tasks;
+    while (task && task->process != process)
+        task = task->next;
+    return task;
+}
+
+static bool id_is_taken(int id) {
+    for_each_task(task) {
+        if (task->tid == id)
+            return true;
+    }
+    for_each_process(process) {
+        if (process->pid == id || process->pgid == id || process->sid == id)
+            return true;
+    }
+    return false;
+}
+
+// The task is not yet in the list. When it first runs, switch_stacks returns to ret_from_fork.
+static struct task *task_new(void) {
+    static int last_id;
+    struct task *task = kmalloc(sizeof(*task));
+    if (!task || !(task->stack_top = kernel_stack_alloc())) {
+        kfree(task);
+        return NULL;
+    }
+    task_count++;
+    do
+        task->tid = last_id = last_id % MAX_PID + 1;
+    while (id_is_taken(task->tid));
+
+    u64 *return_address = (u64 *)task_regs(task) - 1;
+    *return_address = (u64)ret_from_fork;
+    task->saved_rsp = (u64)(return_address - SAVED_REGISTERS);
+    return task;
+}
+
+void task_free(struct task *task) {
+    kernel_stack_free(task->stack_top);
+    kfree(task);
+    task_count--;
+}
+
+static struct process *process_new(struct process *parent, int pid) {
+    struct process *process = kmalloc(sizeof(*process));
+    if (!process)
+        return NULL;
+    if (parent)
+        *process = *parent;
+    process->pid = pid;
+    process->parent = parent;
+    process->threads = process->wait_status = 0;
+    process->pending.set = process->alarm_at = process->alarm_interval = 0;
+    process->cpu_time = process->children_cpu_time = 0;
+    process->is_stopped = process->is_exiting = false;
+    process->next = processes;
+    processes = process;
+    process_count++;
+
+    process->files = files_copy(parent ? parent->files : NULL);
+    if (!process->files || proc_add_process(pid)) {
+        process_free(process);
+        return NULL;
+    }
+    return process;
+}
+
+void process_free(struct process *process) {
+    struct process **link = &processes;
+    while (*link != process)
+        link = &(*link)->next;
+    *link = process->next;
+    process_count--;
+    proc_remove_process(process->pid);
+    files_free(process->files);
+    kfree(process);
+}
+
+static int copy_registers(struct task *child, u32 flags, uaddr stack, uaddr tls) {
+    struct pt_regs *regs = task_regs(child);
+    *regs = *task_regs(current);
+    regs->rax = 0;
+    regs->rsp = stack ? stack : regs->rsp;
+    fpu_save(&child->fpu);
+    child->segments = current->segments;
+    segments_save(&child->segments);
+
+    if (!(flags & CLONE_SETTLS))
+        return 0;
+    if (in_compat_syscall())
+        return segments_set_tls(&child->segments, tls);
+    child->segments.fs = 0;
+    child->segments.fs_base = tls;
+    return tls < USER_END ? 0 : -EPERM;
+}
+
+static int copy_resources(struct task *child, u32 flags) {
+    child->mm = flags & CLONE_VM ? current->mm : mm_fork(current->mm);
+    if (!child->mm)
+        return -ENOMEM;
+    child->mm->users += child->mm == current->mm;
+
+    child->process = current->process;
+    if (!(flags & CLONE_THREAD)) {
+        if (!(child->process = process_new(current->process, child->tid))) {
+            mm_put(child->mm);
+            return -ENOMEM;
+        }
+        child->process->exit_signal = (int)(flags & CLONE_SIGNAL);
+        child->process->holds_vfork_parent = flags & CLONE_VFORK;
+    }
+    child->process->threads++;
+    return 0;
+}
+
+// The child may be gone by the time that we run again, so it is looked up afresh.
+static void wait_for_vfork_child(int pid) {
+    const struct process *child;
+    while ((child = process_find(pid)) && child->holds_vfork_parent && !current->is_killed)
+        sleep_on(current->process, FOREVER);
+}
+
+long sys_clone(u32 flags, uaddr stack, uaddr parent_tid, uaddr child_tid, uaddr tls) {
+    u32 shared = flags & ~OTHER_FLAGS;
+    if ((shared && (shared != THREAD_FLAGS || !(flags & CLONE_VM))) ||
+        (flags & CLONE_SIGNAL) > NSIG)
+        return -EINVAL;
+    if (task_count == MAX_TASKS || process_count == MAX_TASKS)
+        return -EAGAIN;
+    struct task *child = task_new();
+    if (!child)
+        return -ENOMEM;
+    int error = copy_registers(child, flags, stack, tls);
+    if (error || (error = copy_resources(child, flags))) {
+        task_free(child);
+        return error;
+    }
+
+    child->is_killed = current->is_killed && flags & CLONE_THREAD;
+    child->blocked = current->blocked;
+    if ((flags & (CLONE_VM | CLONE_VFORK)) != CLONE_VM) // two threads cannot share a signal stack
+        child->signal_stack = current->signal_stack;
+    child->set_child_tid = flags & CLONE_CHILD_SETTID ? child_tid : 0;
+    child->clear_child_tid = flags & CLONE_CHILD_CLEARTID ? child_tid : 0;
+    child->next = current->next;
+    current->next = child;
+
+    int tid = child->tid;
+    if (flags & CLONE_PARENT_SETTID)
+        copy_to_user(parent_tid, &tid, sizeof(tid));
+    if (flags & CLONE_VFORK)
+        wait_for_vfork_child(tid);
+    return tid;
+}
+
+void start_first_process(const char *path) {
+    struct task *task = task_new();
+    if (!task || !(task->process = process_new(NULL, INIT_PID)) || !(task->mm = mm_create()))
+        panic("not enough memory to start %s", path);
+    task->process->threads = task->process->pgid = task->process->sid = 1;
+    current = tasks = task;
+    int error = exec_program(path, 0, 0);
+    if (error)
+        panic("cannot run %s: error %d; is the root file system a boot module?", path, -error);
+
+    u64 boot_rsp;
+    entry_switch_task(task->stack_top);
+    switch_stacks(NULL, &boot_rsp, task->saved_rsp);
+    __builtin_unreachable();
+}

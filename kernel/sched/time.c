@@ -1,0 +1,134 @@
+// The timer tick, and the system calls for clocks, sleeps and alarms.
+#include "cpu/irq.h"
+#include "dev/clock.h"
+#include "mm/uaccess.h"
+#include "sched/task.h"
+
+enum { CLOCK_PROCESS_CPUTIME = 2, CLOCK_THREAD_CPUTIME, CLOCK_REALTIME_COARSE = 5, CLOCK_LAST = 7 };
+enum { TIMER_ABSTIME = 1, ITIMER_REAL = 0 };
+enum unit { TIMESPEC = 1, TIMEVAL = 1000 }; // nanoseconds in the second member
+
+static void tick(void) {
+    u64 now = clock_now();
+    if (current->state == TASK_RUNNABLE)
+        current->process->cpu_time += NS_PER_SECOND / HZ;
+    for_each_task(task) {
+        if (now >= task->deadline)
+            wake_task(task);
+    }
+    for_each_process(process) {
+        if (process->alarm_at && now >= process->alarm_at) {
+            process->alarm_at = process->alarm_interval ? now + process->alarm_interval : 0;
+            signal_process(process, SIGALRM, (struct signal_info){.code = SI_KERNEL});
+        }
+    }
+    need_resched = exit_work_pending = true; // a time slice is one tick
+}
+
+void timer_init(void) { irq_register(IRQ_TIMER, tick); }
+
+static int time_from_user(uaddr address, enum unit unit, u64 *time) {
+    u64 parts[2];
+    if (words_from_user(parts, address, sizeof(parts)))
+        return -EFAULT;
+    if (parts[0] >> (8 * user_word_size() - 1) || parts[1] >= NS_PER_SECOND / unit)
+        return -EINVAL;
+    *time = MIN(parts[0], UINT32_MAX) * NS_PER_SECOND + parts[1] * unit; // 136 years will do
+    return 0;
+}
+
+static int time_to_user(uaddr address, enum unit unit, u64 time) {
+    u64 parts[2] = {time / NS_PER_SECOND, time % NS_PER_SECOND / unit};
+    return words_to_user(address, parts, sizeof(parts));
+}
+
+static long clock_read(int clock) {
+    if (clock < 0 || clock > CLOCK_LAST)
+        return -EINVAL;
+    if (clock == CLOCK_PROCESS_CPUTIME || clock == CLOCK_THREAD_CPUTIME)
+        return (long)current->process->cpu_time;
+    bool is_real = clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE;
+    return (long)(clock_now() + (is_real ? clock_boot_time : 0));
+}
+
+static u64 time_until(u64 deadline) {
+    u64 now = clock_now();
+    return deadline > now ? deadline - now : 0;
+}
+
+int deadline_from_user(uaddr timespec, int clock, bool is_absolute, u64 *deadline) {
+    int error = time_from_user(timespec, TIMESPEC, deadline);
+    if (!error && !is_absolute)
+        *deadline += clock_now();
+    else if (!error && clock == CLOCK_REALTIME)
+        *deadline -= MIN(*deadline, clock_boot_time);
+    return error;
+}
+
+long sys_clock_gettime(int clock, uaddr result) {
+    long time = clock_read(clock);
+    return time < 0 ? time : time_to_user(result, TIMESPEC, time);
+}
+
+// For int 0x80, with a timespec of two 64-bit members.
+long sys_clock_gettime64(int clock, uaddr result) {
+    long time = clock_read(clock);
+    u64 parts[2] = {time / NS_PER_SECOND, time % NS_PER_SECOND};
+    return time < 0 ? time : copy_to_user(result, parts, sizeof(parts));
+}
+
+long sys_clock_getres(int clock, uaddr result) {
+    if (clock_read(clock) < 0)
+        return -EINVAL;
+    return result ? time_to_user(result, TIMESPEC, 1) : 0;
+}
+
+long sys_gettimeofday(uaddr result) {
+    return result ? time_to_user(result, TIMEVAL, clock_read(CLOCK_REALTIME)) : 0;
+}
+
+long sys_time(uaddr result) {
+    long seconds = clock_read(CLOCK_REALTIME) / (long)NS_PER_SECOND;
+    return result && words_to_user(result, &seconds, sizeof(seconds)) ? -EFAULT : seconds;
+}
+
+long sys_clock_nanosleep(int clock, int flags, uaddr request, uaddr remaining) {
+    if (clock_read(clock) < 0 || clock == CLOCK_PROCESS_CPUTIME || clock == CLOCK_THREAD_CPUTIME)
+        return -EINVAL;
+    u64 deadline;
+    int error = deadline_from_user(request, clock, flags & TIMER_ABSTIME, &deadline);
+    while (!error)
+        error = sleep_interruptible(NULL, deadline);
+    if (error != -ERESTARTSYS)
+        return error == -ETIMEDOUT ? 0 : error;
+    if (remaining && !(flags & TIMER_ABSTIME) &&
+        time_to_user(remaining, TIMESPEC, time_until(deadline)))
+        return -EFAULT;
+    return -ERESTARTNOHAND;
+}
+
+// Returns what was left of the previous alarm.
+static u64 set_alarm(u64 delay, u64 interval) {
+    u64 left = time_until(current->process->alarm_at);
+    current->process->alarm_at = delay ? clock_now() + delay : 0;
+    current->process->alarm_interval = interval;
+    return left;
+}
+
+// An itimerval is two timevals: the interval, then the delay.
+long sys_setitimer(int which, uaddr new, uaddr old) {
+    u64 interval, delay, old_interval = current->process->alarm_interval;
+    size_t second = 2 * user_word_size();
+    int error = which == ITIMER_REAL ? time_from_user(new, TIMEVAL, &interval) : -EINVAL;
+    if (error || (error = time_from_user(new + second, TIMEVAL, &delay)))
+        return error;
+    u64 left = set_alarm(delay, interval);
+    if (old &&
+        (time_to_user(old, TIMEVAL, old_interval) || time_to_user(old + second, TIMEVAL, left)))
+        return -EFAULT;
+    return 0;
+}
+
+long sys_alarm(unsigned seconds) {
+    return (long)((set_alarm(seconds * NS_PER_SECOND, 0) + NS_PER_SECOND - 1) / NS_PER_SECOND);
+}

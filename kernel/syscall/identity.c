@@ -1,0 +1,113 @@
+// Who a process is: its ids, user, groups, session and name.
+#include "mm/uaccess.h"
+#include "sched/task.h"
+#include "syscall/table.h"
+
+enum { PR_SET_NAME = 15, PR_GET_NAME };
+#define UNCHANGED UINT32_MAX
+
+long sys_getpid(void) { return current->process->pid; }
+long sys_getppid(void) { return current->process->parent ? current->process->parent->pid : 0; }
+long sys_gettid(void) { return current->tid; }
+long sys_getuid(void) { return current->process->uid.real; }
+long sys_geteuid(void) { return current->process->uid.effective; }
+long sys_getgid(void) { return current->process->gid.real; }
+long sys_getegid(void) { return current->process->gid.effective; }
+
+long sys_set_tid_address(uaddr address) {
+    current->clear_child_tid = address;
+    return current->tid;
+}
+
+static bool may_take(const struct ids *ids, u32 id) {
+    return is_root() || id == UNCHANGED || id == ids->real || id == ids->effective ||
+           id == ids->saved;
+}
+
+static int set_ids(struct ids *ids, u32 real, u32 effective, u32 saved) {
+    if (!may_take(ids, real) || !may_take(ids, effective) || !may_take(ids, saved))
+        return -EPERM;
+    ids->real = real == UNCHANGED ? ids->real : real;
+    ids->effective = effective == UNCHANGED ? ids->effective : effective;
+    ids->saved = saved == UNCHANGED ? ids->saved : saved;
+    return 0;
+}
+
+// Root sets all three, and so gives up its privilege for good.
+static int set_id(struct ids *ids, u32 id) {
+    if (id == UNCHANGED)
+        return -EINVAL;
+    return is_root() ? set_ids(ids, id, id, id) : set_ids(ids, UNCHANGED, id, UNCHANGED);
+}
+
+long sys_setuid(u32 uid) { return set_id(&current->process->uid, uid); }
+long sys_setgid(u32 gid) { return set_id(&current->process->gid, gid); }
+
+long sys_setresuid(u32 real, u32 effective, u32 saved) {
+    return set_ids(&current->process->uid, real, effective, saved);
+}
+
+long sys_setresgid(u32 real, u32 effective, u32 saved) {
+    return set_ids(&current->process->gid, real, effective, saved);
+}
+
+long sys_getgroups(int count, uaddr groups) {
+    const struct process *process = current->process;
+    if (count && count < (int)process->group_count)
+        return -EINVAL;
+    if (count && copy_to_user(groups, process->groups, process->group_count * sizeof(u32)))
+        return -EFAULT;
+    return process->group_count;
+}
+
+long sys_setgroups(u32 count, uaddr groups) {
+    u32 wanted[MAX_GROUPS];
+    if (!is_root() || count > MAX_GROUPS)
+        return is_root() ? -EINVAL : -EPERM;
+    if (copy_from_user(wanted, groups, count * sizeof(u32)))
+        return -EFAULT;
+    memcpy(current->process->groups, wanted, count * sizeof(u32));
+    current->process->group_count = count;
+    return 0;
+}
+
+long sys_getpgid(int pid) {
+    const struct process *process = pid ? process_find(pid) : current->process;
+    return process ? process->pgid : -ESRCH;
+}
+
+long sys_setpgid(int pid, int pgid) {
+    struct process *self = current->process, *process = pid ? process_find(pid) : self;
+    if (pgid < 0)
+        return -EINVAL;
+    if (!process || (process != self && process->parent != self))
+        return -ESRCH;
+    pgid = pgid ? pgid : process->pid;
+    bool group_exists = pgid == process->pid;
+    for_each_process(member) {
+        group_exists |= member->pgid == pgid && member->sid == self->sid;
+    }
+    if (!group_exists || process->sid != self->sid || process->sid == process->pid)
+        return -EPERM;
+    process->pgid = pgid;
+    return 0;
+}
+
+long sys_setsid(void) {
+    struct process *process = current->process;
+    if (process->pgid == process->pid)
+        return -EPERM;
+    return process->sid = process->pgid = process->pid;
+}
+
+long sys_prctl(int option, uaddr name) {
+    char wanted[sizeof(current->process->name)] = "";
+    if (option == PR_GET_NAME)
+        return copy_to_user(name, current->process->name, sizeof(wanted));
+    if (option != PR_SET_NAME)
+        return -EINVAL;
+    if (string_from_user(wanted, name, sizeof(wanted) - 1) < 0)
+        return -EFAULT;
+    memcpy(current->process->name, wanted, sizeof(wanted));
+    return 0;
+}

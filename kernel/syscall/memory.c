@@ -1,0 +1,152 @@
+// mmap and its relatives: checks the arguments, and leaves the work to mm/vma.c.
+#include "fs/calls.h"
+#include "syscall/table.h"
+
+enum { MAP_SHARED = 1, MAP_PRIVATE = 2, MAP_FIXED = 0x10, MAP_ANONYMOUS = 0x20, MAP_32BIT = 0x40 };
+enum { MAP_NORESERVE = 0x4000, MAP_FIXED_NOREPLACE = 0x100000, MADV_DONTNEED = 4 };
+enum { MREMAP_MAYMOVE = 1, MREMAP_FIXED = 2, STACK_GAP = 120 << 20 };
+
+static bool is_page_range(uaddr start, u64 size) {
+    return start % PAGE_SIZE == 0 && start <= USER_END && size <= USER_END - start;
+}
+
+static u64 whole_pages(u64 size) { return ALIGN_UP(size, PAGE_SIZE); }
+
+// Pages are promised freely, but not more in one piece than the machine has.
+static bool exceeds_ram(u64 size) { return size / PAGE_SIZE > frames_total; }
+
+static long place(uaddr hint, u64 size, int flags) {
+    uaddr top = in_compat_syscall() ? USER32_STACK_TOP : USER_STACK_TOP;
+    uaddr ceiling = flags & MAP_32BIT ? BIT(31) : top - USER_STACK_SIZE - STACK_GAP;
+    if (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) {
+        if (!is_page_range(hint, size) || hint < USER_START)
+            return hint % PAGE_SIZE ? -EINVAL : hint < USER_START ? -EPERM : -ENOMEM;
+        bool is_refused =
+            flags & MAP_FIXED_NOREPLACE && !vma_is_free(current->mm, hint, hint + size);
+        return is_refused ? -EEXIST : (long)hint;
+    }
+    hint = ALIGN_DOWN(hint, PAGE_SIZE);
+    if (hint + size <= ceiling && vma_is_free(current->mm, hint, hint + size))
+        return (long)hint;
+    uaddr gap = vma_find_gap(current->mm, size, ceiling);
+    return gap ? (long)gap : -ENOMEM;
+}
+
+static int map_file(struct vma vma, struct file *file, u64 offset) {
+    if (!file)
+        return -EBADF;
+    if (vma.flags & VMA_SHARED && !file_writes(file))
+        vma.flags |= VMA_NEVER_WRITE;
+    if (!file_reads(file) || (vma.flags & VMA_NEVER_WRITE && vma.prot & PROT_WRITE))
+        return -EACCES;
+    if (inode_type(file->inode) != S_IFREG || file->snapshot)
+        return -ENODEV;
+    return vma_map(current->mm, vma, &file->inode->data, offset);
+}
+
+// Shared memory must exist before a fork, so it is mapped like a file that is then thrown away.
+static int map_shared_zeros(struct vma vma) {
+    struct blob zeros = {.size = vma.end - vma.start};
+    int error = zeros.size > BLOB_MAX ? -ENOMEM : vma_map(current->mm, vma, &zeros, 0);
+    blob_resize(&zeros, 0);
+    return error;
+}
+
+long sys_mmap(uaddr address, u64 size, int prot, int flags, int descriptor, u64 offset) {
+    if (!size || offset % PAGE_SIZE || !(flags & (MAP_SHARED | MAP_PRIVATE)))
+        return -EINVAL;
+    if (size > USER_END || (exceeds_ram(size) && prot & PROT_WRITE && !(flags & MAP_NORESERVE)))
+        return -ENOMEM;
+    long start = place(address, whole_pages(size), flags);
+    if (start < 0)
+        return start;
+    struct vma vma = {start, start + whole_pages(size), prot & PROT_ALL,
+                      flags & MAP_SHARED ? VMA_SHARED : 0, NULL};
+    int error;
+    if (!(flags & MAP_ANONYMOUS))
+        error = map_file(vma, file_at(descriptor), offset);
+    else
+        error = flags & MAP_SHARED ? map_shared_zeros(vma) : vma_map(current->mm, vma, NULL, 0);
+    return error ? error : start;
+}
+
+long sys_munmap(uaddr address, u64 size) {
+    if (!size || !is_page_range(address, size))
+        return -EINVAL;
+    return vma_unmap(current->mm, address, address + whole_pages(size));
+}
+
+long sys_mprotect(uaddr address, u64 size, int prot) {
+    if (address % PAGE_SIZE || prot & ~PROT_ALL)
+        return -EINVAL;
+    if (!is_page_range(address, size))
+        return -ENOMEM;
+    return size ? vma_protect(current->mm, address, address + whole_pages(size), prot) : 0;
+}
+
+// Maps the pages of `old` at `start`, in a range of `size` bytes, and unmaps `old`.
+static long move(struct vma old, uaddr start, u64 size) {
+    struct mm *mm = current->mm;
+    struct vma new = {start, start + size, old.prot, old.flags, NULL}, kept = old;
+    kept.end = MIN(old.end, old.start + size);
+    if (vma_map(mm, new, NULL, 0))
+        return -ENOMEM;
+    if (pages_share(mm, start, mm, &kept) || vma_unmap(mm, old.start, old.end)) {
+        vma_unmap(mm, new.start, new.end);
+        return -ENOMEM;
+    }
+    return (long)start;
+}
+
+long sys_mremap(uaddr old, u64 old_size, u64 new_size, int flags, uaddr new) {
+    struct mm *mm = current->mm;
+    if (flags & ~(MREMAP_MAYMOVE | MREMAP_FIXED) || flags == MREMAP_FIXED || !old_size ||
+        !new_size || !is_page_range(old, old_size) || new_size > USER_END)
+        return -EINVAL;
+    new_size = whole_pages(new_size);
+    const struct vma *found = vma_find(mm, old);
+    if (!found || old + old_size > found->end)
+        return -EFAULT;
+    struct vma range = {old, old + whole_pages(old_size), found->prot, found->flags, NULL};
+
+    if (flags & MREMAP_FIXED) {
+        bool overlaps = new < range.end &&old < new + new_size;
+        return overlaps || place(new, new_size, MAP_FIXED) < 0 ? -EINVAL
+                                                               : move(range, new, new_size);
+    }
+    struct vma growth = {range.end, old + new_size, range.prot, range.flags, NULL};
+    if (growth.end <= range.end)
+        return vma_unmap(mm, growth.end, range.end) ? -ENOMEM : (long)old;
+    if (exceeds_ram(growth.end - growth.start))
+        return -ENOMEM;
+    if (vma_is_free(mm, growth.start, growth.end))
+        return vma_map(mm, growth, NULL, 0) ? -ENOMEM : (long)old;
+    long start = flags & MREMAP_MAYMOVE ? place(0, new_size, 0) : -ENOMEM;
+    return start < 0 ? start : move(range, start, new_size);
+}
+
+// All advice is ignored, except that private anonymous pages can be given back.
+long sys_madvise(uaddr address, u64 size, int advice) {
+    if (!is_page_range(address, size))
+        return -EINVAL;
+    uaddr end = address + whole_pages(size);
+    if (vma_extent(current->mm, address, size, 0) < size)
+        return -ENOMEM;
+    for (struct vma *vma = vma_find(current->mm, address); vma && vma->start < end; vma = vma->next)
+        if (advice == MADV_DONTNEED && !vma->flags)
+            pages_unmap(current->mm, MAX(address, vma->start), MIN(end, vma->end));
+    return 0;
+}
+
+// Returns the break, which is the old one if the call failed.
+long sys_brk(uaddr address) {
+    struct mm *mm = current->mm;
+    struct vma heap = {whole_pages(mm->brk), whole_pages(address), PROT_READ | PROT_WRITE, 0, NULL};
+    if (address < mm->brk_start || exceeds_ram(address - mm->brk_start))
+        return (long)mm->brk;
+    if (heap.end <= heap.start
+            ? !vma_unmap(mm, heap.end, heap.start)
+            : vma_is_free(mm, heap.start, heap.end) && !vma_map(mm, heap, NULL, 0))
+        mm->brk = address;
+    return (long)mm->brk;
+}

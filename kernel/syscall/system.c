@@ -1,0 +1,124 @@
+// The system calls about the CPU and the machine.
+#include "dev/clock.h"
+#include "dev/power.h"
+#include "fs/calls.h"
+#include "lib/log.h"
+#include "mm/optout.h"
+#include "syscall/table.h"
+
+enum { ARCH_SET_GS = 0x1001, ARCH_SET_FS, ARCH_GET_FS, ARCH_GET_GS };
+enum { RLIMIT_STACK = 3, RLIMIT_CORE, RLIMIT_NPROC = 6, RLIMIT_NOFILE, RLIMIT_COUNT = 16 };
+enum { REBOOT_MAGIC = 0xfee1dead, REBOOT_MAGIC2 = 0x28121969 };
+enum { REBOOT_RESTART = 0x01234567, REBOOT_HALT = 0xcdef0123, REBOOT_POWER_OFF = 0x4321fedc };
+
+long sys_arch_prctl(int code, u64 argument) {
+    if ((code >= ARCH_GET_NOPTI && code <= ARCH_DISABLE_PTI_NEXT) || code == ARCH_DISABLE_PTI_TREE)
+        return optout_prctl(code, argument);
+    if (code < ARCH_SET_GS || code > ARCH_GET_GS || in_compat_syscall())
+        return -EINVAL;
+
+    struct segments *segments = &current->segments;
+    bool is_fs = code == ARCH_SET_FS || code == ARCH_GET_FS;
+    u64 *base = is_fs ? &segments->fs_base : &segments->gs_base;
+    segments_save(segments);
+    if (code == ARCH_GET_FS || code == ARCH_GET_GS)
+        return copy_to_user(argument, base, sizeof(*base));
+    if (argument >= USER_END)
+        return -EPERM; // paranoid_entry would take such a GS base for the kernel's
+    *base = argument;
+    *(is_fs ? &segments->fs : &segments->gs) = 0;
+    segments_load(segments);
+    return 0;
+}
+
+long sys_set_thread_area(uaddr user_desc) {
+    segments_save(&current->segments);
+    int error = segments_set_tls(&current->segments, user_desc);
+    segments_load(&current->segments);
+    return error;
+}
+
+// The C libraries choose their system calls by the release, so it is that of the ABI we follow.
+long sys_uname(uaddr result) {
+    static const char names[6][65] = {"Airlock", "airlock", "6.1.0", "#1", "x86_64", "(none)"};
+    return copy_to_user(result, names, sizeof(names));
+}
+
+long sys_sysinfo(uaddr result) {
+    enum { UPTIME, TOTAL_RAM = 4, FREE_RAM, TASKS = 10, MEMORY_UNIT = 13, WORDS };
+    u64 info[WORDS] = {[UPTIME] = clock_now() / NS_PER_SECOND, [MEMORY_UNIT] = 1};
+    info[TOTAL_RAM] = frames_total * PAGE_SIZE;
+    info[FREE_RAM] = frames_free * PAGE_SIZE;
+    for_each_task(task) {
+        info[TASKS]++;
+    }
+    return words_to_user(result, info, sizeof(info));
+}
+
+static u64 limit_of(u32 resource) {
+    static const u64 limits[RLIMIT_COUNT] = {[RLIMIT_STACK] = USER_STACK_SIZE,
+                                             [RLIMIT_NPROC] = MAX_TASKS,
+                                             [RLIMIT_NOFILE] = MAX_DESCRIPTORS};
+    return limits[resource] || resource == RLIMIT_CORE ? limits[resource] : UINT64_MAX;
+}
+
+// The limits are fixed, and the same for everyone.
+long sys_prlimit64(UNUSED int pid, u32 resource, uaddr new, uaddr old) {
+    if (resource >= RLIMIT_COUNT || new)
+        return resource >= RLIMIT_COUNT ? -EINVAL : -EPERM;
+    return old ? copy_to_user(old, (u64[]){limit_of(resource), limit_of(resource)}, 2 * sizeof(u64))
+               : 0;
+}
+
+long sys_getrlimit(u32 resource, uaddr result) {
+    if (resource >= RLIMIT_COUNT)
+        return -EINVAL;
+    return words_to_user(result, (u64[]){limit_of(resource), limit_of(resource)}, 2 * sizeof(u64));
+}
+
+long sys_getrandom(uaddr buffer, size_t size) {
+    char bytes[256]; // Linux, too, promises no more in one call
+    size = MIN(size, sizeof(bytes));
+    random_fill(bytes, size);
+    return copy_to_user(buffer, bytes, size) ? -EFAULT : (long)size;
+}
+
+// There is only CPU 0.
+long sys_sched_getaffinity(UNUSED int pid, u32 size, uaddr mask) {
+    const u64 cpus = BIT(0);
+    if (size < user_word_size())
+        return -EINVAL;
+    return words_to_user(mask, &cpus, sizeof(cpus)) ? -EFAULT : (long)user_word_size();
+}
+
+long sys_sched_setaffinity(UNUSED int pid, u32 size, uaddr mask) {
+    u8 cpus = 0;
+    return copy_from_user(&cpus, mask, MIN(size, 1)) ? -EFAULT : cpus & BIT(0) ? 0 : -EINVAL;
+}
+
+long sys_reboot(u32 magic, u32 magic2, u32 command) {
+    if (!is_root())
+        return -EPERM;
+    if (magic != REBOOT_MAGIC || magic2 != REBOOT_MAGIC2 ||
+        (command != REBOOT_RESTART && command != REBOOT_HALT && command != REBOOT_POWER_OFF))
+        return -EINVAL;
+    log_at(LOG_DEBUG, "power off: status 0");
+    power_off();
+}
+
+// Each number is logged once, until so many have been that someone must be trying them all.
+long sys_unimplemented(void) {
+    static u64 logged[256];
+    static size_t count;
+    u32 number = task_regs(current)->orig_rax;
+    u64 key = (u64)in_compat_syscall() << 32 | number;
+    for (size_t i = 0; i < count; i++)
+        if (logged[i] == key)
+            return -ENOSYS;
+    if (count < ARRAY_SIZE(logged)) {
+        logged[count++] = key;
+        log_at(LOG_DEBUG, "pid %d (%s): unimplemented system call %u%s", current->process->pid,
+               current->process->name, number, in_compat_syscall() ? " (i386)" : "");
+    }
+    return -ENOSYS;
+}
