@@ -21,11 +21,12 @@ RUN_OPTIONS = --emu $(EMU) $(if $(CPU),--cpu $(CPU)) $(if $(APPEND),--append "$$
 # Builds its arguments while holding the build folder's lock, so that two builds never interleave.
 LOCKED_MAKE = mkdir -p $(BUILD) && flock $(BUILD)/.lock $(MAKE) -s -j$(JOBS)
 
--include kernel/build.mk
+include kernel/build.mk
 include user/build.mk
 include iso/build.mk
 include tools/lint.mk
--include tests/guest/build.mk
+include tests/guest/build.mk
+include tests/conformance/build.mk
 
 .PHONY: help iso locked run test clean
 

@@ -12,6 +12,7 @@ from .errors import STATUS_CRASH, AirlockError
 # Only the module that is asked for gets imported, to keep the start short.
 COMMANDS = {
     "run": "boot the kernel, to a shell or for one command",
+    "sysret": "compare SYSRET on Intel and AMD",
     "doctor": "name each missing tool and its package",
 }
 

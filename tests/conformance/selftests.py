@@ -1,0 +1,118 @@
+"""Linux's tools/testing/selftests/x86, unmodified, as a judge that we did not write.
+
+`make conformance` runs this file; `make test` does not, as it needs Debian's linux-source-6.1. The
+tests are unpacked and built in the user's cache folder, outside the repository.
+"""
+
+import functools
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from cpus import BOCHS_AMD, BOCHS_INTEL
+
+ARCHIVE = Path("/usr/src/linux-source-6.1.tar.xz")
+FOLDER_IN_ARCHIVE = "linux-source-6.1/tools/testing/selftests/x86"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "airlock"
+
+BOTH_WIDTHS = ["check_initial_reg_state", "sigaltstack", "sigtrap_loop", "single_step_syscall",
+               "syscall_arg_fault", "syscall_nt", "sysret_ss_attrs"]
+ONLY_64 = ["sysret_rip"]
+ONLY_32 = ["test_FCMOV", "test_FCOMI", "test_FISTTP"]
+PROGRAMS = [*(f"{name}_64" for name in BOTH_WIDTHS + ONLY_64),
+            *(f"{name}_32" for name in BOTH_WIDTHS + ONLY_32)]
+
+LEFT_OUT = {
+    "amx": "needs XSAVE, AMX and ptrace",
+    "corrupt_xstate_header": "needs XSAVE",
+    "entry_from_vm86": "needs vm86 mode",
+    "fsgsbase": "needs an LDT and ptrace",
+    "fsgsbase_restore": "needs an LDT and ptrace",
+    "ioperm": "needs I/O ports",
+    "iopl": "needs I/O ports",
+    "ldt_gdt": "needs an LDT",
+    "mov_ss_trap": "needs ptrace for its watchpoint; user/mov_ss.c covers the case",
+    "ptrace_syscall": "needs ptrace",
+    "sigreturn": "needs an LDT",
+    "syscall_numbering": "needs ptrace",
+    "test_mremap_vdso": "needs a vDSO",
+    "test_syscall_vdso": "needs a vDSO and ptrace",
+    "test_vsyscall": "needs a vDSO or the vsyscall page",
+    "unwind_vdso": "needs a vDSO",
+    "vdso_restorer": "needs a vDSO",
+}
+
+# The flags of the selftests' own Makefile, and -static.
+CFLAGS = ["-O2", "-g", "-std=gnu99", "-pthread", "-no-pie", "-static", "-DCAN_BUILD_32",
+          "-DCAN_BUILD_64"]
+EXTRA = {"sysret_ss_attrs_64": ["thunks.S"],
+         "check_initial_reg_state_64": ["-Wl,-ereal_start"],
+         "check_initial_reg_state_32": ["-Wl,-ereal_start"]}
+
+
+@pytest.fixture(scope="module")
+def sources():
+    folder = CACHE / f"selftests-{int(ARCHIVE.stat().st_mtime)}"
+    if not folder.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            subprocess.run(["tar", "-xf", ARCHIVE, "-C", scratch, FOLDER_IN_ARCHIVE], check=True)
+            Path(scratch, FOLDER_IN_ARCHIVE).rename(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def programs(sources, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("selftests")
+    for program in PROGRAMS:
+        name, _, bits = program.rpartition("_")
+        subprocess.run(["gcc", f"-m{bits}", *CFLAGS, "-o", folder / program, f"{name}.c",
+                        *EXTRA.get(program, []), "-lm"], cwd=sources, check=True)
+    subprocess.run(["strip", *PROGRAMS], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run_all(boot, programs):
+    """For a CPU, each program's output and exit status, from one boot."""
+    @functools.cache
+    def run_all(cpu):
+        script = f'for name in {" ".join(PROGRAMS)}; do ./$name 2>&1; echo "== $name $?"; done'
+        result = boot(script, cpu=cpu, add=[programs / name for name in PROGRAMS])
+        sections = re.findall(r"(.*?)== (\w+) (\d+)\n", result.stdout, re.DOTALL)
+        return {name: (output, int(status)) for output, name, status in sections}
+    return run_all
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.parametrize("cpu", [BOCHS_INTEL, BOCHS_AMD], ids=str)
+def test_passes(run_all, cpu, program):
+    output, status = run_all(cpu)[program]
+    assert status == 0, output
+    assert "[FAIL]" not in output
+
+
+def test_sysret_rip_needs_the_canonical_check(boot, programs):
+    result = boot(["./sysret_rip_64"], cpu=BOCHS_INTEL, add=[programs / "sysret_rip_64"],
+                  append="unsafe=sysret-canonical")
+    assert "SYSRET refused" in result.panic
+
+
+def test_sysret_ss_attrs_needs_the_ss_reload(boot, programs):
+    result = boot(["./sysret_ss_attrs_64"], cpu=BOCHS_AMD, add=[programs / "sysret_ss_attrs_64"],
+                  append="unsafe=sysret-ss")
+    assert result.status > 128 and "[OK]" not in result.stdout
+
+
+@pytest.mark.parametrize("name", LEFT_OUT)
+def test_left_out(name):
+    pytest.skip(f"{name} {LEFT_OUT[name]}")
+
+
+def test_every_selftest_is_run_or_left_out_with_a_reason(sources):
+    names = {path.stem for path in sources.glob("*.c") if not path.stem.startswith("trivial_")}
+    assert names <= {*BOTH_WIDTHS, *ONLY_64, *ONLY_32, *LEFT_OUT}

@@ -1,0 +1,65 @@
+"""Both emulators' debuggers keep the promises of debug/base.py."""
+
+import pytest
+
+from airlock import paging
+from airlock.debug.base import REGISTERS, NotMapped
+from cpus import BOCHS_AMD, BOCHS_INTEL, EMULATORS
+from stops import GREETING, stop_at_null_syscall, stop_in_hello
+
+CARRY = 1
+
+
+@pytest.mark.parametrize("cpu", EMULATORS, ids=str)
+def test_registers_and_memory(debug, cpu):
+    with debug(["hello"], cpu) as machine:
+        debugger, symbols = machine.debugger, machine.symbols
+        stop_in_hello(machine)
+        registers = debugger.registers()
+        assert registers == {name: debugger.register(name) for name in REGISTERS}
+        assert (registers["cs"], registers["ss"]) == (0x33, 0x2B)
+        assert (registers["gs_base"], registers["k_gs_base"]) == (0, symbols["this_cpu"])
+
+        changes = {"r9": 2**64 - 2, "eflags": registers["eflags"] ^ CARRY, "gs_base": 0x1234}
+        for name, value in changes.items():
+            debugger.set_register(name, value)
+        assert debugger.registers() == registers | changes
+
+        with pytest.raises(NotMapped):
+            debugger.read_word(symbols["task_stack_top"])
+        kernel_cr3 = registers["cr3"] & ~paging.CR3_USER_PGD
+        assert debugger.read_word(symbols["task_stack_top"], kernel_cr3) >= paging.KERNEL_HALF
+
+        debugger.run_to(symbols["entry_SYSCALL_64"])
+        debugger.write(registers["rsi"], b"J")
+        assert debugger.read(registers["rsi"], len(GREETING)) == b"J" + GREETING[1:]
+        assert machine.wait().status == 0
+    assert machine.stdout.text == "Jello from ring 3\n"
+
+
+@pytest.mark.parametrize("cpu", EMULATORS, ids=str)
+def test_a_running_machine_can_be_stopped(debug, cpu):
+    with debug("nopti -n 1 0; echo busy; while :; do :; done", cpu) as machine:
+        debugger = machine.debugger
+        stop_at_null_syscall(machine)
+        debugger.start()
+        assert machine.stdout.wait_for(b"busy", timeout=machine.config.timeout)
+        assert not debugger.wait(0.05)
+        debugger.interrupt()
+        assert debugger.wait(0)
+        assert debugger.registers() == debugger.registers()
+
+
+@pytest.mark.parametrize("cpu", [BOCHS_INTEL, BOCHS_AMD], ids=str)
+def test_vendor_rules_apply_to_a_single_step(debug, cpu):
+    non_canonical = 1 << 47
+    with debug(["nopti", "-n", "1", "0"], cpu, vendor_rules=True) as machine:
+        debugger = machine.debugger
+        stop_at_null_syscall(machine)
+        debugger.run_to(machine.symbols["sysret_instruction"])
+        debugger.set_register("rcx", non_canonical)
+        debugger.step()
+        registers = debugger.registers()
+    assert registers["rcx"] == non_canonical
+    assert registers["cs"] & 3 == (3 if cpu.vendor == "amd" else 0)
+    assert (registers["rip"] == non_canonical) == (cpu.vendor == "amd")

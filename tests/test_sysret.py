@@ -1,0 +1,43 @@
+"""`airlock sysret`: every cell of its table, and how it is shown."""
+
+import json
+
+from airlock.commands.sysret import as_text
+from airlock.sysret import COLUMNS, ROWS
+
+# Bochs, Bochs with vendor rules and QEMU, first as Intel and then as AMD. `*` is the mark.
+EXPECTED = {
+    ("non-canonical-rcx", "on"): ["SIGSEGV"] * 6,
+    ("non-canonical-rcx", "off"): ["#GP ring 0", "#GP ring 0", "#GP ring 3*",
+                                   "#GP ring 0*", "#GP ring 3", "#GP ring 3"],
+    ("null-ss", "on"): ["fine"] * 6,
+    ("null-ss", "off"): ["16-bit SP*", "fine", "fine", "16-bit SP*", "16-bit SP*", "fine*"],
+    ("syscall32", "on"): ["#UD", "#UD", "ENOSYS*", "ENOSYS", "ENOSYS", "ENOSYS"],
+    ("syscall32", "off"): ["#UD", "#UD", "panic*", "panic", "panic", "panic"],
+    ("trap-flag", "on"): ["one step"] * 6,
+    ("trap-flag", "off"): ["at once"] * 6,
+}
+
+
+def test_every_cell(airlock):
+    result = airlock("sysret", "--json", timeout=600)
+    assert result.returncode == 0, result.stderr
+    cells = {(row["experiment"], row["defence"]):
+             [run["result"] + "*" * run["departs"] for run in row["runs"]]
+             for row in json.loads(result.stdout)}
+    assert cells == EXPECTED
+
+
+def test_the_table_marks_only_what_departs():
+    results = [{column: row.documented(column.vendor) for column in COLUMNS} for row in ROWS]
+    results[3][COLUMNS[0]] = "16-bit SP"
+    table, _, legend = as_text(results).partition("\ndocumented ")
+    [marked] = [line for line in table.splitlines() if "*" in line]
+    assert marked.split()[:5] == ["off", "|", "fine", "16-bit", "SP*"]
+    assert "hardware raises #SS" in legend
+
+
+def test_a_run_that_times_out_gives_no_table(airlock):
+    result = airlock("sysret", "--timeout", "0.05")
+    assert (result.returncode, result.stdout) == (124, "")
+    assert "timed out" in result.stderr

@@ -1,0 +1,94 @@
+"""Run the SYSRET experiments on Intel and AMD models, each with its defence on and off, and set the
+results beside what the vendors document."""
+
+import argparse
+import json
+import sys
+
+from .. import options, packages
+from ..emulators import bochs, qemu
+from ..sysret import COLUMNS, ROWS, VENDORS, Column, Row, boot_options, measure_all
+from ..table import format_table
+
+Cells = dict[Column, str]
+
+VENDOR_NAMES = {"intel": "Intel", "amd": "AMD"}
+LEGEND = """\
+documented  what the vendor's manual implies. No hardware was measured; all other cells were run.
++ rules     Bochs under --vendor-rules: its debugger steers SYSRET to follow the manual.
+*           departs from what that vendor documents.
+16-bit SP   how Bochs shows stale SS attributes: a 16-bit stack, where hardware raises #SS.
+
+To repeat a cell (with SMAP on, the #GP in ring 0 turns into a double fault):
+    airlock run --emu bochs --cpu intel --vendor-rules \\
+        --append 'nosmap unsafe=sysret-canonical' -- sysret_rcx"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_json(parser)
+    options.add_timeout(parser, default=120)
+    parser.add_argument("--vendor-rules", action="store_true",
+                        help="implied: the table always shows Bochs both with and without them")
+
+
+def columns_of(vendor: str) -> list[Column]:
+    return [column for column in COLUMNS if column.vendor == vendor]
+
+
+def label(column: Column) -> str:
+    if column.emu == "qemu":
+        return "QEMU"
+    return "+ rules" if column.vendor_rules else "Bochs"
+
+
+def departs(row: Row, column: Column, cells: Cells) -> bool:
+    return cells[column] != row.documented(column.vendor)
+
+
+def table_row(row: Row, cells: Cells) -> list[str]:
+    words = ["  on" if row.defended else "  off"]
+    for vendor in VENDORS:
+        words += ["|", row.documented(vendor)]
+        words += [cells[column] + "*" * departs(row, column, cells)
+                  for column in columns_of(vendor)]
+    return words
+
+
+def as_text(results: list[Cells]) -> str:
+    vendors, labels = [""], ["defence"]
+    for vendor in VENDORS:
+        vendors += ["|", *[VENDOR_NAMES[vendor]] * (1 + len(columns_of(vendor)))]
+        labels += ["|", "documented", *map(label, columns_of(vendor))]
+    first, second, *body = format_table(
+        [vendors, labels, *map(table_row, ROWS, results)]).splitlines()
+
+    lines = [first, second]
+    for row, line in zip(ROWS, body):
+        experiment = row.experiment
+        if row.defended:
+            lines += ["", f"{experiment.title}  [{experiment.program}, unsafe={experiment.unsafe}]"]
+        lines.append(line)
+    return "\n".join([*lines, "", LEGEND])
+
+
+def as_object(row: Row, cells: Cells) -> dict[str, object]:
+    runs = [{"emulator": column.emu, "vendor": column.vendor,
+             "model": (bochs if column.emu == "bochs" else qemu).model(column.vendor),
+             "vendor_rules": column.vendor_rules, "result": cells[column],
+             "departs": departs(row, column, cells)} for column in COLUMNS]
+    return {"experiment": row.experiment.name, "defence": "on" if row.defended else "off",
+            "program": row.experiment.program, "boot_options": boot_options([row]),
+            "documented": {vendor: row.documented(vendor) for vendor in VENDORS}, "runs": runs}
+
+
+def main(args: argparse.Namespace) -> int:
+    packages.require("bochs", "qemu")
+    config = options.config_from(args)
+    config.tree.build()
+    print("airlock: running the experiments on Bochs and QEMU...", file=sys.stderr)
+    results = measure_all(config)
+    if args.json:
+        print(json.dumps(list(map(as_object, ROWS, results)), indent=2))
+    else:
+        print(as_text(results))
+    return 0
