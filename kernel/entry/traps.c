@@ -112,6 +112,8 @@ static const char *explain(const struct pt_regs *regs, u64 cr3) {
                "user's RSP, GS and CR3, and the CPU could not push that fault on the user's stack";
     if (regs->rip == (u64)iret_instruction)
         return "IRET refused the program's frame after we had loaded the user's GS and CR3";
+    if (!regs->rip && !read_msr(MSR_CSTAR))
+        return "a 32-bit SYSCALL jumped to MSR_CSTAR, which was never set";
     if (regs->vector != VECTOR_PF && regs->vector != VECTOR_DF)
         return "a bug in the kernel";
     if (is_stack_guard(read_cr2()))

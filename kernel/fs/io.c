@@ -30,6 +30,12 @@ static long move_chunk(struct file *file, enum direction direction, uaddr addres
     return count > 0 && copy_to_user(address, chunk, count) ? -EFAULT : count;
 }
 
+// Between chunks. A device can be slow, so any signal ends the call; a file needs a fatal one.
+static bool gives_up(const struct file *file) {
+    preemption_point();
+    return inode_type(file->inode) == S_IFCHR ? signal_pending() : current->is_killed;
+}
+
 // A write waits until all is written. A read waits only while it has nothing, and if `may_wait`.
 static long transfer(struct file *file, enum direction direction, uaddr buffer, size_t size,
                      bool may_wait) {
@@ -39,7 +45,7 @@ static long transfer(struct file *file, enum direction direction, uaddr buffer, 
         return -EFAULT;
     long done = 0, count = 0;
     file->users++; // another thread may close it while we sleep
-    while ((size_t)done < size && !current->is_killed) {
+    while ((size_t)done < size && !(done && gives_up(file))) {
         count = move_chunk(file, direction, buffer + done, MIN(size - done, CHUNK));
         bool waits = !(file->flags & O_NONBLOCK) && (direction == WRITE || (may_wait && !done));
         if (count == -EAGAIN && waits && !(count = sleep_interruptible(file->inode, FOREVER)))
@@ -50,8 +56,6 @@ static long transfer(struct file *file, enum direction direction, uaddr buffer, 
         file->offset += count;
         if (direction == READ && count < CHUNK)
             break;
-        if ((size_t)done < size)
-            preemption_point();
     }
     file_put(file);
     return done ? done : count;
@@ -85,6 +89,8 @@ static long transfer_vector(int descriptor, enum direction direction, uaddr vect
         done += result;
         if ((u64)result < piece.size)
             break;
+        if (done > CHUNK)
+            preemption_point();
     }
     return done;
 }

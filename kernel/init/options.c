@@ -6,7 +6,8 @@
 struct options options;
 
 static const char unsafe_names[] = "sysret-canonical|sysret-ss|user-nx|exit-cr3|paranoid-cr3|"
-                                   "bad-iret|user-flush|global-match|compat-cs64";
+                                   "bad-iret|user-flush|global-match|compat-cs64|"
+                                   "sysret-tf|syscall32";
 
 // An option with values stores the position of the one chosen. One without stores 1.
 static const struct option {

@@ -20,6 +20,8 @@ enum unsafe {
     UNSAFE_USER_FLUSH = BIT(6),
     UNSAFE_GLOBAL_MATCH = BIT(7),
     UNSAFE_COMPAT_CS64 = BIT(8),
+    UNSAFE_SYSRET_TF = BIT(9),
+    UNSAFE_SYSCALL32 = BIT(10),
 };
 
 extern struct options {

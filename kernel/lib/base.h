@@ -22,6 +22,7 @@ typedef u64 uaddr;
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define ALIGN_DOWN(value, unit) ((value) & -(u64)(unit))
 #define ALIGN_UP(value, unit) ALIGN_DOWN((value) + (unit)-1, unit)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 

@@ -8,7 +8,7 @@ struct run {
 };
 
 static void print_run(struct blob *out, const struct run *run) {
-    static const char *const level_names[] = {"pte", "pmd", "pud"};
+    static const char *const level_names[] = {"pte", "pmd", "pud", "pgd"};
     u64 size = (run->end - run->start) / 1024;
     const char *unit = "KMGT";
     if (!size)

@@ -53,8 +53,7 @@ void mm_put(struct mm *mm) {
         next = vma->next;
         kfree(vma);
     }
-    kfree(user_pgd(mm));
-    kfree(mm->pgd);
+    frames_for_each(virt_to_phys(mm->pgd), virt_to_phys(mm->pgd) + 2 * PAGE_SIZE, frame_put);
     kfree(mm);
 }
 

@@ -4,7 +4,7 @@
 
 // SMAP forbids the kernel every user page, except between STAC and CLAC.
 // There must be one copy of this function, because do_kernel_trap knows it by its labels.
-__attribute__((noinline, noclone)) static int copy_user(u64 to, u64 from, size_t size) {
+__attribute__((noinline)) static int copy_user(u64 to, u64 from, size_t size) {
     if (cpu.smap)
         asm volatile("stac");
     asm volatile(".globl copy_user_instruction, copy_user_done\n"

@@ -111,17 +111,17 @@ long sys_exit_group(int status) {
 // Kills whoever has the most memory, and takes the pages at once: the victim will never look at
 // them again. Returns false if there is no point in the caller trying again.
 bool oom_kill(void) {
+    if (current->is_killed)
+        return false;
     const struct task *victim = current;
     u64 most = 0;
     for_each_task(task) {
         u64 pages = mm_resident_pages(task->mm);
-        if (pages > most && !task->is_killed && task->process->pid != INIT_PID) {
+        if (pages > most && task->process->pid != INIT_PID) {
             most = pages;
             victim = task;
         }
     }
-    if (current->is_killed)
-        return false;
     klog("out of memory: killed pid %d (%s), which had %lu KiB", victim->process->pid,
          victim->process->name, most * PAGE_SIZE / 1024);
     for_each_task(task) {

@@ -7,7 +7,7 @@
 // convention lets us pass six 64-bit values to any of them.
 typedef long syscall_handler(u64, u64, u64, u64, u64, u64);
 
-enum { SYSCALL_COUNT = 404 };
+enum { SYSCALL_COUNT = 512 }; // the last is sys_unimplemented, and stands for all larger numbers
 extern void *const syscalls_64[SYSCALL_COUNT], *const syscalls_32[SYSCALL_COUNT];
 
 long sys_unimplemented(void);
