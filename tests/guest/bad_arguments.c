@@ -31,9 +31,7 @@ static void refuse_as_output(long bad) {
     EXPECT_EFAULT(SYS_rt_sigprocmask, SIG_BLOCK, NULL, bad, 8);
     EXPECT_EFAULT(SYS_rt_sigpending, bad, 8);
     EXPECT_EFAULT(SYS_sigaltstack, NULL, bad);
-    SPAWN(child) {
-        _exit(0);
-    }
+    SPAWN(child) { _exit(0); }
     EXPECT_EFAULT(SYS_wait4, child, bad, 0, NULL);
 }
 
@@ -71,34 +69,22 @@ static void refuse(long bad) {
     refuse_as_input(bad);
 }
 
-CHECK(an_unmapped_pointer) {
-    refuse(8);
-}
+CHECK(an_unmapped_pointer) { refuse(8); }
 
-CHECK(a_pointer_to_a_protected_page) {
-    refuse(OK(mmap(NULL, PAGE, PROT_NONE, ANONYMOUS, -1, 0)));
-}
+CHECK(a_pointer_to_a_protected_page) { refuse(OK(mmap(NULL, PAGE, PROT_NONE, ANONYMOUS, -1, 0))); }
 
 CHECK(a_pointer_to_a_read_only_page) {
     open_file();
     refuse_as_output(OK(mmap(NULL, PAGE, PROT_READ, ANONYMOUS, -1, 0)));
 }
 
-CHECK(a_pointer_to_kernel_data) {
-    refuse(KERNEL_DATA + MIB);
-}
+CHECK(a_pointer_to_kernel_data) { refuse(KERNEL_DATA + MIB); }
 
-CHECK(a_pointer_to_kernel_text) {
-    refuse(0xffffffff80100000);
-}
+CHECK(a_pointer_to_kernel_text) { refuse(0xffffffff80100000); }
 
-CHECK(a_non_canonical_pointer) {
-    refuse(NON_CANONICAL);
-}
+CHECK(a_non_canonical_pointer) { refuse(NON_CANONICAL); }
 
-CHECK(a_pointer_whose_range_wraps_round) {
-    refuse(-4);
-}
+CHECK(a_pointer_whose_range_wraps_round) { refuse(-4); }
 
 CHECK(data_that_runs_off_its_page) {
     char *end = map_pages(2) + PAGE;

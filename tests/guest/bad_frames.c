@@ -19,34 +19,26 @@ static void return_with(int index, greg_t value) {
     return_through(edit_register);
 }
 
-static greg_t selectors(greg_t cs, greg_t ss) {
-    return cs | ss << 48;
-}
+static greg_t selectors(greg_t cs, greg_t ss) { return cs | ss << 48; }
 
 CHECK(a_bad_instruction_pointer_is_a_segfault) {
     static const greg_t addresses[] = {0, NON_CANONICAL - 1, NON_CANONICAL, LONG_MIN, KERNEL_DATA};
     for (size_t i = 0; i < LENGTH(addresses); i++) {
-        KILLED_BY(SIGSEGV) {
-            return_with(REG_RIP, addresses[i]);
-        }
+        KILLED_BY(SIGSEGV) { return_with(REG_RIP, addresses[i]); }
     }
 }
 
 CHECK(a_bad_code_segment_is_a_segfault) {
     static const int bad[] = {0, 0x10, 0x18, USER_DS, 0x40, 0x37, 0x63, 0xfffb};
     for (size_t i = 0; i < LENGTH(bad); i++) {
-        KILLED_BY(SIGSEGV) {
-            return_with(REG_CSGSFS, selectors(bad[i], USER_DS));
-        }
+        KILLED_BY(SIGSEGV) { return_with(REG_CSGSFS, selectors(bad[i], USER_DS)); }
     }
 }
 
 CHECK(a_bad_stack_segment_is_a_segfault) {
     static const int bad[] = {0x18, USER_CS, 0xfffb};
     for (size_t i = 0; i < LENGTH(bad); i++) {
-        KILLED_BY(SIGSEGV) {
-            return_with(REG_CSGSFS, selectors(USER_CS, bad[i]));
-        }
+        KILLED_BY(SIGSEGV) { return_with(REG_CSGSFS, selectors(USER_CS, bad[i])); }
     }
 }
 
@@ -74,9 +66,7 @@ static void point_fpu_state_at(int signal, siginfo_t *info, void *context) {
 }
 
 CHECK(bad_fpu_state_is_a_segfault) {
-    KILLED_BY(SIGSEGV) {
-        return_through(set_reserved_mxcsr_bits);
-    }
+    KILLED_BY(SIGSEGV) { return_through(set_reserved_mxcsr_bits); }
     KILLED_BY(SIGSEGV) {
         edited_value = (greg_t)KERNEL_DATA;
         return_through(point_fpu_state_at);
@@ -104,9 +94,7 @@ CHECK(a_signal_with_no_room_for_its_frame_is_a_segfault) {
     count_signal(SIGILL, 0);
     count_signal(SIGSEGV, 0); // which has no room either
     for (size_t i = 0; i < LENGTH(bad_stacks); i++) {
-        KILLED_BY(SIGSEGV) {
-            __asm__ volatile("mov %0, %%rsp; ud2" ::"r"(bad_stacks[i]));
-        }
+        KILLED_BY(SIGSEGV) { __asm__ volatile("mov %0, %%rsp; ud2" ::"r"(bad_stacks[i])); }
     }
 }
 
@@ -132,9 +120,7 @@ CHECK(a_handler_at_a_bad_address_is_a_segfault) {
     }
 }
 
-static void fault_again(int signal, siginfo_t *info, void *context) {
-    __builtin_trap();
-}
+static void fault_again(int signal, siginfo_t *info, void *context) { __builtin_trap(); }
 
 CHECK(handlers_that_nest_without_end_run_out_of_stack) {
     KILLED_BY(SIGSEGV) {

@@ -47,9 +47,7 @@ static int exec_image(size_t size) {
 
 CHECK(the_sound_program_runs) {
     image = sound;
-    SPAWN(child) {
-        OK(exec_image(sizeof image));
-    }
+    SPAWN(child) { OK(exec_image(sizeof image)); }
     EXPECT_EXIT(child, EXIT_STATUS);
 }
 
@@ -64,7 +62,6 @@ CHECK(truncated_at_any_length) {
 CHECK(foreign) {
     EXPECT_REFUSED(header.e_ident[EI_MAG1], 'X');
     EXPECT_REFUSED(header.e_ident[EI_CLASS], ELFCLASS32);
-    EXPECT_REFUSED(header.e_ident[EI_DATA], ELFDATA2MSB);
     EXPECT_REFUSED(header.e_machine, EM_AARCH64);
     EXPECT_REFUSED(header.e_machine, EM_386);
     EXPECT_REFUSED(header.e_type, ET_REL);

@@ -48,7 +48,8 @@ void expect_error(const char *where, const char *what, long result, int error) {
     if (result != -1)
         fail(where, "%s gave %ld, not '%s'", what, result, strerror(error));
     if (errno != error)
-        fail(where, "%s gave '%s', not '%s'", what, strerror(errno), strerror(error));
+        fail(where, "%s gave error %d (%s), not %d (%s)", what, errno, strerror(errno), error,
+             strerror(error));
 }
 
 long expect_success(const char *where, const char *what, long result) {
@@ -126,9 +127,7 @@ void *sleep_forever(void *unused) {
         pause();
 }
 
-static void count(int signal, siginfo_t *info, void *context) {
-    signals_seen++;
-}
+static void count(int signal, siginfo_t *info, void *context) { signals_seen++; }
 
 void count_signal(int signal, int flags) {
     struct sigaction action = {.sa_sigaction = count, .sa_flags = SA_SIGINFO | flags};
@@ -141,9 +140,7 @@ static void create_file(const char *path, const void *bytes, size_t size, mode_t
     OK(close(file));
 }
 
-void write_file(const char *path, const char *text) {
-    create_file(path, text, strlen(text), 0644);
-}
+void write_file(const char *path, const char *text) { create_file(path, text, strlen(text), 0644); }
 
 void write_program(const char *path, const void *bytes, size_t size) {
     create_file(path, bytes, size, 0755);

@@ -70,9 +70,7 @@ CHECK(an_interval_timer_repeats_until_it_is_cleared) {
 
 CHECK(alarm_returns_what_was_left_and_fork_clears_it) {
     EXPECT_EQ(syscall(SYS_alarm, 1000), 0);
-    IN_CHILD() {
-        EXPECT_EQ(alarm(0), 0);
-    }
+    IN_CHILD() { EXPECT_EQ(alarm(0), 0); }
     long left = syscall(SYS_alarm, 0);
     EXPECT(left > 900 && left <= 1000);
 }

@@ -37,9 +37,7 @@ static bool first_instruction_sees_kernel(int (*way_in)(void)) {
     return probe_error_code & X86_PF_PROT;
 }
 
-static bool kernel_is_mapped(void) {
-    return first_instruction_sees_kernel(by_far_jump);
-}
+static bool kernel_is_mapped(void) { return first_instruction_sees_kernel(by_far_jump); }
 
 static void expect_isolation_on_the_way_in(int (*way_in)(void)) {
     expect_report(HERE, true, "exempt (32-bit)");
@@ -52,25 +50,15 @@ static void exec_64bit_role(const char *role) {
     OK(execl(sibling("opt_out"), sibling("opt_out"), role, NULL));
 }
 
-CHECK(way_in_by_far_jump) {
-    expect_isolation_on_the_way_in(by_far_jump);
-}
+CHECK(way_in_by_far_jump) { expect_isolation_on_the_way_in(by_far_jump); }
 
-CHECK(way_in_by_far_call) {
-    expect_isolation_on_the_way_in(by_far_call);
-}
+CHECK(way_in_by_far_call) { expect_isolation_on_the_way_in(by_far_call); }
 
-CHECK(way_in_by_far_return) {
-    expect_isolation_on_the_way_in(by_far_return);
-}
+CHECK(way_in_by_far_return) { expect_isolation_on_the_way_in(by_far_return); }
 
-CHECK(way_in_by_iret) {
-    expect_isolation_on_the_way_in(by_iret);
-}
+CHECK(way_in_by_iret) { expect_isolation_on_the_way_in(by_iret); }
 
-CHECK(way_in_by_signal_frame) {
-    expect_isolation_on_the_way_in(by_signal_frame);
-}
+CHECK(way_in_by_signal_frame) { expect_isolation_on_the_way_in(by_signal_frame); }
 
 CHECK(no_way_in_by_a_thread_area) {
     enum { LONG_MODE_FLAG = 1 << 7 }; // the bit after `useable`, named only in 64-bit headers
@@ -100,13 +88,9 @@ CHECK(no_way_in_by_sysret) {
     EXPECT_EXEMPT_AS_32BIT();
 }
 
-CHECK(a_64bit_program_starts_isolated) {
-    exec_64bit_role("then_isolated");
-}
+CHECK(a_64bit_program_starts_isolated) { exec_64bit_role("then_isolated"); }
 
-static void jump_to_bad_selector(void) {
-    __asm__ volatile("ljmp $0x3b, $0");
-}
+static void jump_to_bad_selector(void) { __asm__ volatile("ljmp $0x3b, $0"); }
 
 CHECK(other_faults_and_switches_keep_the_exemption) {
     EXPECT_EQ(catch_fault(jump_to_bad_selector).signal, SIGSEGV);
@@ -116,9 +100,7 @@ CHECK(other_faults_and_switches_keep_the_exemption) {
     EXPECT_EXEMPT_AS_32BIT();
 }
 
-ROLE(then_exempt_as_32bit) {
-    EXPECT_EXEMPT_AS_32BIT();
-}
+ROLE(then_exempt_as_32bit) { EXPECT_EXEMPT_AS_32BIT(); }
 
 CHECK(the_exemption_needs_no_privilege) {
     OK(execl("/bin/su", "su", "admin", "-c", "exec \"$0\" then_exempt_as_32bit",
@@ -135,9 +117,7 @@ CHECK(fork_keeps_the_exemption_and_each_loses_it_alone) {
 
 CHECK(fork_inherits_the_loss_and_execve_ends_it) {
     EXPECT(!kernel_is_mapped());
-    IN_CHILD() {
-        EXPECT_ISOLATED();
-    }
+    IN_CHILD() { EXPECT_ISOLATED(); }
     exec_role("then_exempt_as_32bit");
 }
 

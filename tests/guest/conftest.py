@@ -1,6 +1,6 @@
 import pytest
 
-from checks import read_verdicts
+from checks import programs_for, read_verdicts
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +14,7 @@ def programs(tree):
 def run_checks(boot, programs):
     """Runs checks in one boot, under the command `wrapper`, and returns a Verdict for each."""
     def run_checks(checks, wrapper=(), **options):
-        result = boot([*wrapper, "./runner", *checks], add=list(programs.values()), **options)
+        files = [programs[name] for name in programs_for(checks)]
+        result = boot([*wrapper, "./runner", *checks], add=files, **options)
         return read_verdicts(checks, result)
     return run_checks

@@ -41,9 +41,7 @@ CHECK(a_signal_returns_to_32bit_code) {
     EXPECT_EQ(eax, 1);
 }
 
-static void sysenter_from_64bit(void) {
-    __asm__ volatile("sysenter" ::"a"(I386_GETPID));
-}
+static void sysenter_from_64bit(void) { __asm__ volatile("sysenter" ::"a"(I386_GETPID)); }
 
 static void sysenter_from_32bit(void) {
     int eax = I386_GETPID;

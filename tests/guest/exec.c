@@ -18,9 +18,7 @@ static void write_script(const char *path, const char *text) {
     write_program(path, text, strlen(text));
 }
 
-static void link_show_arguments(const char *build) {
-    OK(symlink(sibling(build), "show"));
-}
+static void link_show_arguments(const char *build) { OK(symlink(sibling(build), "show")); }
 
 CHECK(a_static_musl_program_runs) {
     link_show_arguments("show_arguments");
@@ -57,11 +55,12 @@ CHECK(an_interpreter_may_be_a_script) {
     EXPECT_TEXT(output_of("./outer", "x"), "[./show][./inner][./outer][x] A=1");
 }
 
-// Linux would look for an interpreter whose name ends in a carriage return.
-CHECK(a_script_saved_with_crlf_finds_its_interpreter) {
-    link_show_arguments("show_arguments");
-    write_script("script", "#!./show\r\n");
-    EXPECT_TEXT(output_of("./script", "x"), "[./show][./script][x] A=1");
+// The error is Linux's, which looks for an interpreter whose name ends in a carriage return.
+CHECK(a_script_saved_with_crlf_gets_advice) {
+    write_script("script", "#!/bin/sh\r\n");
+    OK(dup2(OK(creat("errors", 0644)), STDERR_FILENO));
+    EXPECT_ERROR(execl("script", "script", NULL), ENOENT);
+    EXPECT(strstr(read_file("errors"), "dos2unix"));
 }
 
 CHECK(what_cannot_run_is_refused_with_its_reason) {
@@ -81,9 +80,7 @@ CHECK(what_cannot_run_is_refused_with_its_reason) {
     EXPECT_ERROR(execv("text", arguments), ENOEXEC);
 }
 
-ROLE(expect_long_environment) {
-    EXPECT_EQ(strlen(environ[0]), 100000);
-}
+ROLE(expect_long_environment) { EXPECT_EQ(strlen(environ[0]), 100000); }
 
 CHECK(arguments_may_be_long_but_not_endless) {
     char *text = memset(map_pages(64), 'x', 100000);
@@ -128,9 +125,7 @@ CHECK(the_auxiliary_vector_describes_the_program) {
     EXPECT(getauxval(AT_RANDOM) != 0);
 }
 
-ROLE(exit_with_7) {
-    _exit(7);
-}
+ROLE(exit_with_7) { _exit(7); }
 
 CHECK(posix_spawn_reports_success_and_failure) {
     char *arguments[] = {"name", "exit_with_7", NULL};

@@ -5,9 +5,7 @@
 
 enum { MOST_TASKS = 512, MOST_DESCRIPTORS = 256 };
 
-__attribute__((constructor)) static void guard(void) {
-    refuse_to_run_outside_airlock();
-}
+__attribute__((constructor)) static void guard(void) { refuse_to_run_outside_airlock(); }
 
 static char *touch_pages(long size, long stride) {
     char *bytes = (char *)OK(mmap(NULL, size, READ_WRITE, ANONYMOUS | MAP_NORESERVE, -1, 0));
@@ -16,22 +14,16 @@ static char *touch_pages(long size, long stride) {
     return bytes;
 }
 
-CHECK(a_process_can_use_256_mib) {
-    touch_pages(256 * MIB, PAGE);
-}
+CHECK(a_process_can_use_256_mib) { touch_pages(256 * MIB, PAGE); }
 
 CHECK(the_process_that_fills_memory_is_killed) {
     char *bystanders = touch_pages(MIB, PAGE);
-    KILLED_BY(SIGKILL) {
-        touch_pages(2048 * MIB, PAGE);
-    }
+    KILLED_BY(SIGKILL) { touch_pages(2048 * MIB, PAGE); }
     EXPECT_EQ(bystanders[MIB - PAGE], 1);
 }
 
 CHECK(so_is_one_that_fills_it_with_page_tables) {
-    KILLED_BY(SIGKILL) {
-        touch_pages(1L << 46, 512 * MIB);
-    }
+    KILLED_BY(SIGKILL) { touch_pages(1L << 46, 512 * MIB); }
 }
 
 CHECK(so_is_one_that_has_the_kernel_fill_it) {
@@ -155,9 +147,7 @@ CHECK(a_file_has_a_largest_size) {
 }
 
 static void expect_room_to_work(void) {
-    IN_CHILD() {
-        OK(execl("/bin/true", "true", NULL));
-    }
+    IN_CHILD() { OK(execl("/bin/true", "true", NULL)); }
 }
 
 CHECK(file_data_leaves_room_for_programs) {

@@ -92,9 +92,7 @@ CHECK(copies_of_a_descriptor_share_the_offset) {
     int file = open_new("abcdef", O_RDONLY | O_CLOEXEC);
     int copy = OK(dup(file));
     OK(lseek(copy, 1, SEEK_CUR));
-    IN_CHILD() {
-        OK(lseek(file, 2, SEEK_CUR));
-    }
+    IN_CHILD() { OK(lseek(file, 2, SEEK_CUR)); }
     EXPECT_EQ(lseek(file, 0, SEEK_CUR), 3);
     EXPECT_EQ(fcntl(file, F_GETFD), FD_CLOEXEC);
     EXPECT_EQ(fcntl(copy, F_GETFD), 0);

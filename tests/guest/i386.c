@@ -42,9 +42,7 @@ CHECK(clocks) {
     EXPECT(now_ms() - start >= 5);
 }
 
-ROLE(exit_with_the_environments_digit) {
-    _exit(*getenv("DIGIT") - '0');
-}
+ROLE(exit_with_the_environments_digit) { _exit(*getenv("DIGIT") - '0'); }
 
 CHECK(fork_execve_and_wait) {
     SPAWN(child) {
@@ -52,9 +50,7 @@ CHECK(fork_execve_and_wait) {
         exec_role("exit_with_the_environments_digit");
     }
     EXPECT_EXIT(child, 5);
-    IN_CHILD() {
-        OK(execl("/bin/sh", "sh", "-c", "echo 64-bit > file", NULL));
-    }
+    IN_CHILD() { OK(execl("/bin/sh", "sh", "-c", "echo 64-bit > file", NULL)); }
     EXPECT_TEXT(read_file("file"), "64-bit\n");
 }
 
@@ -116,9 +112,7 @@ static int read_through_fs(void) {
     return value;
 }
 
-static void load_fs(int selector) {
-    __asm__ volatile("mov %0, %%fs" ::"r"(selector));
-}
+static void load_fs(int selector) { __asm__ volatile("mov %0, %%fs" ::"r"(selector)); }
 
 CHECK(a_thread_area_belongs_to_its_task) {
     static int first = 1, second = 2;
@@ -139,9 +133,7 @@ CHECK(a_thread_area_may_be_cleared_while_it_is_loaded) {
     OK(set_thread_area(&segment));
     load_fs(selector_of(&segment));
     OK(set_thread_area(&(struct user_desc){.entry_number = segment.entry_number}));
-    IN_CHILD() {
-        EXPECT_EQ(access_rights(selector_of(&segment)), 0);
-    }
+    IN_CHILD() { EXPECT_EQ(access_rights(selector_of(&segment)), 0); }
 }
 
 ROLE(expect_two_free_thread_areas) {

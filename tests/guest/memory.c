@@ -5,17 +5,11 @@ enum { RET = 0xc3 };
 
 static volatile char *target;
 
-static void write_target(void) {
-    *target = 1;
-}
+static void write_target(void) { *target = 1; }
 
-static void call_target(void) {
-    ((void (*)(void))target)();
-}
+static void call_target(void) { ((void (*)(void))target)(); }
 
-static struct fault try_read(const void *address) {
-    return probe((uintptr_t)address);
-}
+static struct fault try_read(const void *address) { return probe((uintptr_t)address); }
 
 static struct fault try_write(void *address) {
     target = address;
@@ -49,9 +43,7 @@ CHECK(a_mapping_larger_than_ram_is_paged_on_demand) {
     char *sparse = (char *)OK(mmap(NULL, size, READ_WRITE, ANONYMOUS | MAP_NORESERVE, -1, 0));
     for (long i = 0; i < size; i += 256 * MIB)
         sparse[i] = 1;
-    IN_CHILD() {
-        EXPECT_EQ(sparse[256 * MIB], 1);
-    }
+    IN_CHILD() { EXPECT_EQ(sparse[256 * MIB], 1); }
 }
 
 CHECK(munmap_cuts_a_hole) {
@@ -110,9 +102,7 @@ CHECK(text_is_read_only_and_the_stack_does_not_run) {
     EXPECT_EQ(try_call(&code).code, SEGV_ACCERR);
 }
 
-CHECK(page_zero_is_not_mapped) {
-    EXPECT_EQ(try_read(NULL).code, SEGV_MAPERR);
-}
+CHECK(page_zero_is_not_mapped) { EXPECT_EQ(try_read(NULL).code, SEGV_MAPERR); }
 
 CHECK(the_last_page_of_the_lower_half_cannot_be_mapped) {
     char *last = (char *)NON_CANONICAL - PAGE;
@@ -130,9 +120,7 @@ static void use_stack(long size) {
 
 CHECK(the_stack_grows_up_to_a_limit) {
     use_stack(2 * MIB);
-    KILLED_BY(SIGSEGV) {
-        use_stack(64 * MIB);
-    }
+    KILLED_BY(SIGSEGV) { use_stack(64 * MIB); }
 }
 
 CHECK(map_fixed_replaces_and_a_hint_does_not) {
@@ -259,9 +247,7 @@ CHECK(more_processes_than_address_space_ids_keep_their_own_pages) {
 CHECK(shared_memory_is_shared_whether_touched_or_not) {
     char *pages = (char *)OK(mmap(NULL, 2 * PAGE, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
     pages[0] = 1;
-    IN_CHILD() {
-        pages[0] = pages[PAGE] = 2;
-    }
+    IN_CHILD() { pages[0] = pages[PAGE] = 2; }
     EXPECT_EQ(pages[0], 2);
     EXPECT_EQ(pages[PAGE], 2);
 }

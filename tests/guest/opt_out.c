@@ -13,22 +13,16 @@ static void set(int code) {
     EXPECT_EQ(OK(pti_control(code, 1)), 0);
 }
 
-static void clear(int code) {
-    EXPECT_EQ(OK(pti_control(code, 0)), 0);
-}
+static void clear(int code) { EXPECT_EQ(OK(pti_control(code, 0)), 0); }
 
-ROLE(then_isolated) {
-    EXPECT_ISOLATED();
-}
+ROLE(then_isolated) { EXPECT_ISOLATED(); }
 
 ROLE(then_exempt_for_one_program) {
     EXPECT_EXEMPT_NOW();
     exec_role("then_isolated");
 }
 
-ROLE(then_tree) {
-    EXPECT_EXEMPT_TREE();
-}
+ROLE(then_tree) { EXPECT_EXEMPT_TREE(); }
 
 ROLE(then_tree_twice) {
     EXPECT_EXEMPT_TREE();
@@ -111,9 +105,7 @@ CHECK(code_runs_wherever_and_whenever_it_was_mapped) {
     set(NOW);
     run_code_in_pgd_slot(1);
     run_code_in_pgd_slot(2);
-    IN_CHILD() {
-        run_code_in_pgd_slot(2);
-    }
+    IN_CHILD() { run_code_in_pgd_slot(2); }
     clear(NOW);
     run_code_in_pgd_slot(2);
 }
@@ -348,9 +340,7 @@ ROLE(lock_pti_adjust) {
     EXPECT_ERROR(write_pti_adjust("-1"), EPERM);
     EXPECT_TEXT(read_file(PTI_ADJUST), "-1\n");
     EXPECT_EXEMPT_TREE();
-    IN_CHILD() {
-        exec_role("then_isolated");
-    }
+    IN_CHILD() { exec_role("then_isolated"); }
     clear(NOW);
     expect_all_refused(EPERM);
 }

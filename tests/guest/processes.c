@@ -13,9 +13,7 @@ CHECK(a_child_knows_its_parent) {
 }
 
 CHECK(the_exit_status_is_one_byte) {
-    SPAWN(child) {
-        _exit(0x1234);
-    }
+    SPAWN(child) { _exit(0x1234); }
     EXPECT_EXIT(child, 0x34);
 }
 
@@ -25,12 +23,8 @@ CHECK(wait_needs_a_child) {
 }
 
 CHECK(wait_picks_the_child_that_it_is_asked_for) {
-    SPAWN(quick) {
-        _exit(1);
-    }
-    SPAWN(slow) {
-        sleep_forever(NULL);
-    }
+    SPAWN(quick) { _exit(1); }
+    SPAWN(slow) { sleep_forever(NULL); }
     EXPECT_EQ(waitpid(slow, NULL, WNOHANG), 0);
     OK(kill(slow, SIGTERM));
     EXPECT_KILLED(slow, SIGTERM);
@@ -87,12 +81,8 @@ CHECK(the_timer_preempts_a_busy_process) {
 }
 
 CHECK(a_process_group_is_signalled_and_awaited_as_one) {
-    SPAWN(leader) {
-        sleep_forever(NULL);
-    }
-    SPAWN(member) {
-        sleep_forever(NULL);
-    }
+    SPAWN(leader) { sleep_forever(NULL); }
+    SPAWN(member) { sleep_forever(NULL); }
     OK(setpgid(leader, leader));
     OK(setpgid(member, leader));
     EXPECT_EQ(getpgid(member), leader);
@@ -123,9 +113,7 @@ CHECK(a_stopped_child_is_reported_and_continues) {
 }
 
 CHECK(sigkill_ends_a_stopped_child) {
-    SPAWN(child) {
-        raise(SIGSTOP);
-    }
+    SPAWN(child) { raise(SIGSTOP); }
     OK(waitpid(child, NULL, WUNTRACED));
     OK(kill(child, SIGKILL));
     EXPECT_KILLED(child, SIGKILL);
@@ -133,9 +121,7 @@ CHECK(sigkill_ends_a_stopped_child) {
 
 CHECK(ignoring_sigchld_leaves_no_zombie) {
     signal(SIGCHLD, SIG_IGN);
-    SPAWN(child) {
-        _exit(0);
-    }
+    SPAWN(child) { _exit(0); }
     EXPECT_ERROR(wait(NULL), ECHILD);
 }
 
@@ -152,9 +138,7 @@ CHECK(proc_describes_the_caller) {
 }
 
 CHECK(a_proc_file_may_stay_open_after_its_process_has_gone) {
-    SPAWN(child) {
-        sleep_forever(NULL);
-    }
+    SPAWN(child) { sleep_forever(NULL); }
     char text[256];
     snprintf(text, sizeof text, "/proc/%d/status", child);
     int file = OK(open(text, O_RDONLY));

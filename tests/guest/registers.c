@@ -105,9 +105,7 @@ CHECK(over_a_signal_handler) {
 }
 
 CHECK(over_interrupts_and_preemption) {
-    SPAWN(child) {
-        check_interrupts();
-    }
+    SPAWN(child) { check_interrupts(); }
     check_interrupts();
     EXPECT_EXIT(child, 0);
 }
@@ -124,9 +122,7 @@ static void expect_fpu(unsigned mxcsr, uint16_t x87_control) {
     EXPECT_EQ(__builtin_ia32_stmxcsr(), mxcsr);
 }
 
-ROLE(expect_initial_fpu) {
-    expect_fpu(INITIAL_MXCSR, INITIAL_X87_CONTROL);
-}
+ROLE(expect_initial_fpu) { expect_fpu(INITIAL_MXCSR, INITIAL_X87_CONTROL); }
 
 CHECK(fpu_modes_pass_to_a_child_but_not_to_a_new_program) {
     set_fpu(0x7f80, 0xf7f);
@@ -169,9 +165,7 @@ ROLE(expect_no_gs_base) {
 }
 
 CHECK(each_process_has_its_own_gs_base) {
-    SPAWN(child) {
-        keep_gs_base(1);
-    }
+    SPAWN(child) { keep_gs_base(1); }
     keep_gs_base(2);
     EXPECT_EXIT(child, 0);
     exec_role("expect_no_gs_base");
@@ -188,9 +182,7 @@ static void keep_data_selectors(int selector) {
 }
 
 CHECK(each_process_has_its_own_data_selectors) {
-    SPAWN(child) {
-        keep_data_selectors(USER_DS);
-    }
+    SPAWN(child) { keep_data_selectors(USER_DS); }
     keep_data_selectors(0);
     EXPECT_EXIT(child, 0);
 }

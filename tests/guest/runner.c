@@ -15,9 +15,7 @@ enum { TIME_LIMIT_SECONDS = 120 };
 
 static pid_t running;
 
-static void end_running_check(int signal) {
-    kill(running, SIGKILL);
-}
+static void end_running_check(int signal) { kill(running, SIGKILL); }
 
 _Noreturn static void start_check(char *name) {
     char *program = realpath(strsep(&name, ":"), NULL);

@@ -43,9 +43,7 @@ CHECK(siginfo_names_the_sender) {
 
 CHECK(sigchld_names_the_child) {
     observe_signal(SIGCHLD, 0);
-    SPAWN(child) {
-        _exit(4);
-    }
+    SPAWN(child) { _exit(4); }
     EXPECT_EXIT(child, 4);
     EXPECT_EQ(seen_info.si_pid, child);
     EXPECT_EQ(seen_info.si_code, CLD_EXITED);
@@ -77,9 +75,7 @@ CHECK(a_blocked_signal_waits_and_comes_once) {
     raise(SIGUSR1);
     raise(SIGUSR1);
     EXPECT(is_pending(SIGUSR1) && signals_seen == 0);
-    IN_CHILD() {
-        EXPECT(is_blocked(SIGUSR1) && !is_pending(SIGUSR1));
-    }
+    IN_CHILD() { EXPECT(is_blocked(SIGUSR1) && !is_pending(SIGUSR1)); }
     sigrelse(SIGUSR1);
     EXPECT_EQ(signals_seen, 1);
 }
@@ -96,15 +92,9 @@ CHECK(default_actions) {
     raise(SIGWINCH);
     raise(SIGURG);
     raise(SIGCONT);
-    KILLED_BY(SIGTERM) {
-        raise(SIGTERM);
-    }
-    KILLED_BY(SIGRTMAX) {
-        raise(SIGRTMAX);
-    }
-    KILLED_BY(SIGABRT) {
-        abort();
-    }
+    KILLED_BY(SIGTERM) { raise(SIGTERM); }
+    KILLED_BY(SIGRTMAX) { raise(SIGRTMAX); }
+    KILLED_BY(SIGABRT) { abort(); }
 }
 
 CHECK(sigkill_and_sigstop_cannot_be_caught_or_blocked) {
@@ -214,17 +204,11 @@ static void divide_by_zero(void) {
     __asm__ volatile("xor %%ecx, %%ecx; div %%ecx" ::: "rax", "rcx", "rdx");
 }
 
-static void breakpoint(void) {
-    __asm__ volatile("int3");
-}
+static void breakpoint(void) { __asm__ volatile("int3"); }
 
-static void undefined(void) {
-    __asm__ volatile("ud2");
-}
+static void undefined(void) { __asm__ volatile("ud2"); }
 
-static void halt(void) {
-    __asm__ volatile("hlt");
-}
+static void halt(void) { __asm__ volatile("hlt"); }
 
 static void single_step(void) {
     __asm__ volatile("pushf; orl %0, (%%rsp); popf; nop" ::"i"(X86_EFLAGS_TF));

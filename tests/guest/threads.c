@@ -90,30 +90,37 @@ static void *wait_on_first_word(void *unused) {
     return (void *)futex(&first_word, FUTEX_WAIT, 0, NULL, NULL);
 }
 
-CHECK(futex_requeue_moves_waiters_and_wake_counts_them) {
+CHECK(futex_wake_counts_and_obeys_its_limit) {
     pthread_t one = start_thread(wait_on_first_word, NULL);
     pthread_t two = start_thread(wait_on_first_word, NULL);
-    for (long moved = 0; moved < 2; sched_yield())
-        moved += OK(futex(&first_word, FUTEX_REQUEUE, 0, (void *)2, &second_word));
-    EXPECT_EQ(futex(&first_word, FUTEX_WAKE, 2, NULL, NULL), 0);
-    EXPECT_EQ(futex(&second_word, FUTEX_WAKE, 1, NULL, NULL), 1);
-    EXPECT_EQ(futex(&second_word, FUTEX_WAKE, 5, NULL, NULL), 1);
+    sleep_ms(5);
+    for (long woken = 0; woken < 2; sched_yield()) {
+        long count = OK(futex(&first_word, FUTEX_WAKE, 1, NULL, NULL));
+        EXPECT(count <= 1);
+        woken += count;
+    }
     EXPECT(join(one) == NULL && join(two) == NULL);
+}
+
+// A futex may wake early, so the kernel is free to wake the waiter instead of moving it.
+CHECK(futex_requeue_strands_no_waiter) {
+    pthread_t waiter = start_thread(wait_on_first_word, NULL);
+    while (OK(futex(&first_word, FUTEX_REQUEUE, 0, (void *)1, &second_word)) == 0)
+        sched_yield();
+    EXPECT_EQ(futex(&first_word, FUTEX_WAKE, 1, NULL, NULL), 0);
+    OK(futex(&second_word, FUTEX_WAKE, 1, NULL, NULL));
+    EXPECT(join(waiter) == NULL);
 }
 
 CHECK(a_futex_in_shared_memory_joins_processes) {
     int *word = (int *)OK(mmap(NULL, PAGE, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-    SPAWN(child) {
-        OK(futex(word, FUTEX_WAIT, 0, &(struct timespec){.tv_sec = 5}, NULL));
-    }
+    SPAWN(child) { OK(futex(word, FUTEX_WAIT, 0, &(struct timespec){.tv_sec = 5}, NULL)); }
     for (int tries = 0; tries < 500 && futex(word, FUTEX_WAKE, 1, NULL, NULL) == 0; tries++)
         sleep_ms(4);
     EXPECT_EXIT(child, 0);
 }
 
-static void *exit_process(void *unused) {
-    _exit(9);
-}
+static void *exit_process(void *unused) { _exit(9); }
 
 static void *spin(void *unused) {
     for (;;)
@@ -131,9 +138,7 @@ CHECK(exit_in_one_thread_ends_them_all) {
     EXPECT_EXIT(child, 9);
 }
 
-static void *crash(void *unused) {
-    __builtin_trap();
-}
+static void *crash(void *unused) { __builtin_trap(); }
 
 CHECK(a_fault_in_one_thread_ends_them_all) {
     KILLED_BY(SIGILL) {
@@ -156,13 +161,9 @@ CHECK(the_process_outlives_its_first_thread) {
     EXPECT_TEXT(read_file("file"), "alive");
 }
 
-ROLE(exit_if_first_thread) {
-    _exit(gettid() == getpid() ? 6 : 1);
-}
+ROLE(exit_if_first_thread) { _exit(gettid() == getpid() ? 6 : 1); }
 
-static void *exec_from_thread(void *unused) {
-    exec_role("exit_if_first_thread");
-}
+static void *exec_from_thread(void *unused) { exec_role("exit_if_first_thread"); }
 
 CHECK(execve_in_a_thread_takes_over_the_process) {
     SPAWN(child) {
@@ -175,9 +176,7 @@ CHECK(execve_in_a_thread_takes_over_the_process) {
 
 static volatile pid_t handled_by;
 
-static void note_thread(int signal) {
-    handled_by = gettid();
-}
+static void note_thread(int signal) { handled_by = gettid(); }
 
 static void *wait_for_signal(void *unused) {
     while (!handled_by)
