@@ -110,8 +110,8 @@ struct inode *ramfs_make(struct inode *directory, const char *path, u32 mode) {
     format(name, MIN(length + 1, sizeof(name)), "%s", path);
     u32 own_mode = path[length] ? S_IFDIR | 0755 : mode;
 
-    struct inode *inode = directory_find(directory, length ? name : ".");
-    if (!inode && (inode = inode_new(own_mode))) {
+    struct inode *inode = directory;
+    if (length && !(inode = directory_find(directory, name)) && (inode = inode_new(own_mode))) {
         directory_add(directory, name, inode);
         inode->is_fixed = directory->is_fixed;
     }
