@@ -30,7 +30,6 @@ def test_registers_and_memory(debug, cpu):
         kernel_cr3 = registers["cr3"] & ~paging.CR3_USER_PGD
         assert debugger.read_word(symbols["task_stack_top"], kernel_cr3) >= paging.KERNEL_HALF
 
-        debugger.run_to(symbols["entry_SYSCALL_64"])
         debugger.write(registers["rsi"], b"J")
         assert debugger.read(registers["rsi"], len(GREETING)) == b"J" + GREETING[1:]
         assert machine.wait().status == 0

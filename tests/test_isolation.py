@@ -123,20 +123,23 @@ def test_the_check_notices_missing_isolation(debug, append):
 def test_the_next_process_finds_nothing_of_the_last_in_the_entry_area(debug, cpu):
     secret = 0x5EC2E75EC2E7
 
+    def address_space():
+        return debugger.register("cr3") & paging.ADDRESS_MASK | paging.CR3_USER_PGD
+
     def secret_is_exposed():
-        user_cr3 = debugger.register("cr3") | paging.CR3_USER_PGD
+        pages = upper_half(paging.mappings(debugger.read_physical, address_space()))
         return any(secret.to_bytes(8, "little") in debugger.read_physical(page.physical, page.size)
-                   for page in upper_half(paging.mappings(debugger.read_physical, user_cr3)))
+                   for page in pages)
 
     with debug(["hello"], cpu) as machine:
         debugger, symbols = machine.debugger, machine.symbols
         stop_in_hello(machine)
-        victim = debugger.register("cr3") & paging.ADDRESS_MASK
+        victim = address_space()
         for name in (*GENERAL_REGISTERS, "rip"):  # it faults at once, and dies
             debugger.set_register(name, secret)
         debugger.run_to(symbols["do_user_trap"])
         assert secret_is_exposed()
 
-        debugger.run_to(symbols["sysret_instruction"], symbols["iret_instruction"])
-        assert debugger.register("cr3") & paging.ADDRESS_MASK != victim
+        while address_space() == victim:
+            debugger.run_to(symbols["sysret_instruction"], symbols["iret_instruction"])
         assert not secret_is_exposed()

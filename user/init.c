@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #define COMMAND_FILE "/etc/command" /* the arguments, each ended by a NUL */
+#define INPUT_FILE "/etc/has-input" /* exists if the host has a standard input to offer */
 #define START_OF_OUTPUT "\002"      /* what came before on COM1 was the firmware's */
 
 enum { STATUS_INIT_FAILED = 125, STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
@@ -80,6 +81,8 @@ static void connect_to_host(void) {
     open_as(STDERR_FILENO, "/dev/com3", O_WRONLY);
     must(write(STDOUT_FILENO, START_OF_OUTPUT, 1), "/dev/com1");
 
+    if (access(INPUT_FILE, F_OK) != 0)
+        return;
     must(pipe(input), "pipe");
     if (must(fork(), "fork") == 0) {
         close(input[0]);

@@ -81,10 +81,12 @@ def grub_environment(config: Config) -> bytes:
     return b"# GRUB Environment Block\noptions=" + options.replace(b"\\", b"\\\\") + b"\n"
 
 
-def write_drive(config: Config, path: Path) -> None:
+def write_drive(config: Config, path: Path, has_input: bool) -> None:
     files = list(added_files(config))
     if config.command:
         files.append(command_file(config))
+    if has_input:  # without it, no process relays input, and the command runs undisturbed
+        files.append(GuestFile("etc/has-input", b""))
     members = {"airlock-run.env": grub_environment(config), "airlock-run.cpio": cpio_archive(files)}
     with tarfile.open(path, "w", format=tarfile.USTAR_FORMAT) as archive:
         for name, data in members.items():

@@ -82,7 +82,7 @@ class Machine:
         check(config)
         self.folder = Path(self._cleanup.enter_context(
             tempfile.TemporaryDirectory(prefix="airlock-")))
-        write_drive(config, self.folder / "run.img")
+        write_drive(config, self.folder / "run.img", has_input=self._stdin is not None)
         (self.folder / "airlock.iso").symlink_to(config.tree.iso.resolve(strict=True))
         # A copy, so that a rebuild during the run cannot change the names in its backtrace.
         self.symbols = Symbols(Path(shutil.copy(config.tree.kernel, self.folder)), config.tree.root)
@@ -124,7 +124,8 @@ class Machine:
         self.spawn(copy_console, self.ports.console, self._stdout_sink)
         self.spawn(streams.copy_output, self.ports.stderr, self._stderr_sink)
         self.spawn(streams.copy_output, self.ports.log, self._take_log)
-        self.spawn(streams.serve_input, self.ports.stdin, self._stdin)
+        if self._stdin is not None:
+            self.spawn(streams.serve_input, self.ports.stdin, self._stdin)
 
     def _start_clock(self) -> None:
         if self.config.timeout is not None:
@@ -213,6 +214,6 @@ class Result:
 def execute(config: Config, stdin: bytes = b"") -> Result:
     with tempfile.TemporaryFile() as input_file:
         os.pwrite(input_file.fileno(), stdin, 0)
-        with Machine(config, stdin=input_file.fileno()) as machine:
+        with Machine(config, stdin=input_file.fileno() if stdin else None) as machine:
             outcome = machine.wait()
     return Result(machine.stdout.text, machine.stderr.text, **vars(outcome))

@@ -27,10 +27,10 @@ def copy_command_output(port: Port, sink: Sink) -> None:
             return
 
 
-def serve_input(port: Port, fd: int | None) -> None:
+def serve_input(port: Port, fd: int) -> None:
     """Answers each of init's requests with the next piece of standard input."""
     while port.read():
-        piece = b"" if fd is None else read_while_running(fd, port, INPUT_PIECE_BYTES)
+        piece = read_while_running(fd, port, INPUT_PIECE_BYTES)
         port.write(bytes([len(piece)]) + piece)
 
 
