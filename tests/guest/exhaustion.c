@@ -56,8 +56,10 @@ CHECK(calls_fail_cleanly_on_the_last_frames) {
         long used = 0;
         count_signal(SIGUSR1, 0);
         raise(SIGUSR1);
-        while (free_frames() > 4)
-            hoard[used++ * PAGE] = 1;
+        for (long left; (left = free_frames()) > 4;) {
+            for (long i = 0; i < left / 2; i++)
+                hoard[used++ * PAGE] = 1;
+        }
         for (int round = 0; round < ROUNDS; round++) {
             int ends[2];
             if (pipe(ends) == 0) {

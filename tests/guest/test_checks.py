@@ -39,7 +39,8 @@ MACHINES = [
     *map(exempt, [QEMU_INTEL, BOCHS_INTEL]),
     *map(compat, [QEMU_INTEL, QEMU_AMD, BOCHS_INTEL, BOCHS_AMD]),
     Machine("bochs-invpcid-nopti", BOCHS_INTEL, LOW_LEVEL, "pti=off"),
-    Machine("qemu-intel-full", QEMU_INTEL, ("exhaustion",)),
+    # Without PTI only because QEMU then takes the million page faults much faster.
+    Machine("qemu-intel-full", QEMU_INTEL, ("exhaustion",), "pti=off"),
 ]
 
 

@@ -13,9 +13,7 @@ enum { ARCH_SET_FS = 0x1002, ARCH_GET_FS = 0x1003 };
 
 static uintptr_t tls;
 
-void remember_tls(void) {
-    syscall(SYS_arch_prctl, ARCH_GET_FS, &tls);
-}
+void remember_tls(void) { syscall(SYS_arch_prctl, ARCH_GET_FS, &tls); }
 
 // Not through the C library, which needs its TLS to make a call.
 void restore_tls(void) {
@@ -27,9 +25,7 @@ enum { REG_IP = REG_EIP, REG_SP = REG_ESP, REG_AX = REG_EAX };
 
 static int tls;
 
-void remember_tls(void) {
-    __asm__ volatile("mov %%gs, %0" : "=r"(tls));
-}
+void remember_tls(void) { __asm__ volatile("mov %%gs, %0" : "=r"(tls)); }
 
 void restore_tls(void) {
     __asm__ volatile("mov %0, %%ds; mov %0, %%es" ::"r"(USER_DS) : "memory");

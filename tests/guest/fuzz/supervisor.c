@@ -20,8 +20,8 @@ struct progress *progress;
 
 static void map_progress(void) {
     int file = open(PROGRESS_FILE, O_RDWR);
-    // Fixed below all that the worker maps and unmaps, where a wild length cannot reach it.
-    progress = mmap((void *)0x100000, sizeof *progress, PROT_READ | PROT_WRITE,
+    // Below the worker's other mappings, at an address that no random argument resembles.
+    progress = mmap((void *)0x357000, sizeof *progress, PROT_READ | PROT_WRITE,
                     MAP_SHARED | MAP_FIXED, file, 0);
     if (progress == MAP_FAILED)
         err(1, PROGRESS_FILE);
@@ -113,7 +113,8 @@ int main(int argc, char **argv) {
         long lost = run_round(seed);
         if (lost > 0)
             errx(1, "the round with seed %" PRIu64 " leaked %ld frames", seed, lost);
-        done += progress->operations;
+        if (progress->operations <= OPERATIONS_PER_ROUND) // or else a wild write hit it after all
+            done += progress->operations;
         if (done >= next_report && done < wanted) {
             printf("%" PRIu64 " operations, next seed %" PRIu64 "\n", done, seed + 1);
             next_report += REPORT_EVERY;

@@ -14,9 +14,7 @@ static sigjmp_buf next_operation;
 static volatile bool lost; // running wherever a random frame has led
 static bool has_threads;
 
-void expect_to_get_lost(void) {
-    lost = true;
-}
+void expect_to_get_lost(void) { lost = true; }
 
 // The timer ends a blocked call by merely arriving.
 static void recover(int signal, siginfo_t *info, void *context) {
@@ -99,9 +97,7 @@ static void change_opt_out(uint64_t *random) {
         syscall(SYS_setresuid, -1, FUZZ_USER, -1);
 }
 
-static void yield(uint64_t *random) {
-    sched_yield();
-}
+static void yield(uint64_t *random) { sched_yield(); }
 
 static const struct {
     void (*run)(uint64_t *random);
