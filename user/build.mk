@@ -1,7 +1,7 @@
 # Guest programs: user/NAME.c becomes $(BUILD)/user/NAME, and /bin/NAME in the guest.
 
 # These are also built for i386, against glibc, as NAME32.
-USER_32BIT := hello nopti
+USER_32BIT := hello nopti bench
 
 USER_CC ?= musl-gcc
 USER_CC32 ?= gcc -m32

@@ -13,6 +13,8 @@ from .errors import STATUS_CRASH, AirlockError
 COMMANDS = {
     "run": "boot the kernel, to a shell or for one command",
     "sysret": "compare SYSRET on Intel and AMD",
+    "tlb": "check a command's TLB flushes against a strict model",
+    "bench": "measure what isolation costs",
     "doctor": "name each missing tool and its package",
 }
 

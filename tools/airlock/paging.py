@@ -69,13 +69,17 @@ def read_table(read: ReadPhysical, entry: int) -> tuple[int, ...]:
     return struct.unpack(f"<{ENTRIES}Q", read(entry & ADDRESS_MASK, PAGE_SIZE))
 
 
+def slot_of(parent: int, address: int, shift: int) -> int:
+    """Where the entry for `address` lies, in the table that CR3 or a higher entry points to."""
+    return (parent & ADDRESS_MASK) + 8 * ((address >> shift) % ENTRIES)
+
+
 def walk(read: ReadPhysical, cr3: int, address: int) -> tuple[int, ...]:
     """The entries that translate `address`, down to its page or the first absent one."""
     entries: tuple[int, ...] = ()
     entry = cr3
     for shift in LEVEL_SHIFTS:
-        slot = (entry & ADDRESS_MASK) + 8 * ((address >> shift) % ENTRIES)
-        entry = int.from_bytes(read(slot, 8), "little")
+        entry = int.from_bytes(read(slot_of(entry, address, shift), 8), "little")
         entries += (entry,)
         if not entry & PRESENT or is_leaf(entries):
             break

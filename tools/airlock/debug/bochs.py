@@ -114,10 +114,17 @@ class BochsDebugger(Debugger):
     def break_if(self, address: int, condition: str | None = None) -> int:
         """Sets a breakpoint, perhaps with a condition like "rcx == 0". Returns Bochs's number."""
         clause = f' if "{condition}"' if condition else ""
-        reply, listing = self.commands(f"lb {address:#x}{clause}", "blist")
+        return self._set_breakpoint(f"lb {address:#x}{clause}")
+
+    def break_at_physical(self, address: int) -> int:
+        """The same for a physical address. Bochs has room for as many of these again."""
+        return self._set_breakpoint(f"pb {address:#x}")
+
+    def _set_breakpoint(self, command: str) -> int:
+        reply, listing = self.commands(command, "blist")
         if "Error" in reply:
             raise DebuggerError(f"Bochs has room for only {MAX_BREAKPOINTS} breakpoints")
-        return max(map(int, re.findall(r"^ *(\d+) lbreakpoint", listing, re.MULTILINE)))
+        return max(map(int, re.findall(r"^ *(\d+) [lp]breakpoint", listing, re.MULTILINE)))
 
     def _insert_breakpoint(self, address: int) -> None:
         self._breakpoint_numbers[address] = self.break_if(address)
