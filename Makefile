@@ -25,6 +25,7 @@ include kernel/build.mk
 include user/build.mk
 include iso/build.mk
 include tools/lint.mk
+include tools/bench.mk
 include tests/guest/build.mk
 include tests/conformance/build.mk
 

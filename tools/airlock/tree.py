@@ -33,6 +33,11 @@ class Tree:
         """The kernel with its symbols. Source paths in them are relative to `root`."""
         return self.build_dir / "kernel.elf"
 
+    @property
+    def root_archive(self) -> Path:
+        """The guest's root file system, as a cpio archive."""
+        return self.build_dir / "iso" / "boot" / "root.cpio"
+
     def program(self, name: str) -> Path:
         """The guest's /bin/NAME, with its symbols."""
         return self.build_dir / "user" / name

@@ -4,4 +4,5 @@
     replay.py   turns the trace's lines into accesses, counts and findings
     tables.py   the page tables as they were at the line being replayed
     model.py    the TLB
+    report.py   the output
 """

@@ -52,7 +52,7 @@ class Counts:
     cr3_writes: int = 0
     full_flushes: int = 0  # of one PCID or of all, by a write to CR3 or CR4 or by INVPCID
     page_flushes: int = 0
-    misses: int = 0
+    modelled_misses: int = 0
     spurious_faults: int = 0  # the entry had fewer rights than the tables, which is allowed
 
 
@@ -201,7 +201,7 @@ class Tlb:
         if hits and not is_usable:
             self.counts.spurious_faults += 1
         if violation or not is_usable:
-            self.counts.misses += not is_usable
+            self.counts.modelled_misses += not is_usable
             self._drop(address)  # after a violation, so that one mistake is reported once
             self._fill(current)
         return violation
@@ -210,7 +210,7 @@ class Tlb:
         """An access that the emulator refused. With a stale entry, hardware might not have."""
         hits = self._hits(address)
         violation = self._check(hits, self._walk(address), access)
-        self.counts.misses += not hits
+        self.counts.modelled_misses += not hits
         self._drop(address)
         return violation
 

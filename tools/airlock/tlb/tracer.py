@@ -26,7 +26,7 @@ DEFAULT_LIMIT = 5_000_000
 TLB_INSTRUCTION = re.compile(r"(mov cr3|mov cr4|invlpg|invpcid)[ ,](.*)")
 
 
-class LimitReached(Exception):
+class LimitReached(AirlockError):
     """The trace is as long as it may be. The guest is still running."""
 
 
@@ -117,7 +117,7 @@ class Tracer:
             replay.feed(lines)
             self._traced += replay.window.instructions - before
             if self._traced > self._limit:
-                raise LimitReached
+                raise LimitReached(f"the trace reached its limit of {self._limit:,} instructions")
             self._show_progress(self._traced)
             is_mark |= MARK_MESSAGE in lines
         return is_mark

@@ -1,0 +1,93 @@
+"""The results as an SVG image: a band of bar charts for each workload."""
+
+from typing import Callable, NamedTuple, Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from .plan import WORKLOADS
+from .results import Row
+
+MARGIN, LABEL_WIDTH, PANEL_WIDTH, LONGEST_BAR = 16, 140, 205, 140
+LINE, BAR_HEIGHT, BASELINE = 17, 12, 10
+AIRLOCK_COLOUR, LINUX_COLOUR, INK, FAINT_INK = "#3b76af", "#e1913c", "#222222", "#777777"
+CAPTION = ("Per operation. Counts are from Bochs, misses from a model of an unlimited TLB. "
+           "Whiskers span the quartiles. QEMU has no PCID.")
+
+
+class Bar(NamedTuple):
+    value: float
+    whisker: tuple[float, float] | None = None
+
+
+def count_bar(field: str) -> Callable[[Row], Bar | None]:
+    return lambda row: Bar(getattr(row.counts, field)) if row.counts else None
+
+
+def time_bar(row: Row) -> Bar | None:
+    time = row.qemu_ns
+    return Bar(time.median, (time.lower_quartile, time.upper_quartile)) if time else None
+
+
+PANELS: dict[str, Callable[[Row], Bar | None]] = {
+    "kernel instructions": count_bar("instructions"),
+    "CR3 writes": count_bar("cr3_writes"),
+    "TLB misses (modelled)": count_bar("modelled_tlb_misses"),
+    "QEMU time, ns (median)": time_bar,
+}
+
+
+def add(svg: Element, tag: str, text: str | None = None, **attributes: float | str) -> None:
+    written = {name.replace("_", "-"): value if isinstance(value, str) else f"{value:.1f}"
+               for name, value in attributes.items()}
+    SubElement(svg, tag, written).text = text
+
+
+def draw_panel(svg: Element, left: int, top: int, rows: Sequence[Row],
+               bars: Sequence[Bar | None]) -> None:
+    largest = max(bar.whisker[1] if bar.whisker else bar.value for bar in bars if bar)
+    scale = LONGEST_BAR / (largest or 1)
+    add(svg, "line", x1=left, x2=left, y1=top - 2, y2=top + LINE * len(rows) - 3, stroke=FAINT_INK)
+    for index, (row, bar) in enumerate(zip(rows, bars)):
+        y = top + index * LINE
+        if bar is None:
+            add(svg, "text", "not measured", x=left + 4, y=y + BASELINE, fill=FAINT_INK)
+            continue
+        end = left + bar.value * scale
+        add(svg, "rect", x=left, y=y, width=end - left, height=BAR_HEIGHT,
+            fill=AIRLOCK_COLOUR if row.kernel == "airlock" else LINUX_COLOUR)
+        if bar.whisker:
+            start, end = (left + value * scale for value in bar.whisker)
+            middle = y + BAR_HEIGHT / 2
+            add(svg, "line", x1=start, x2=end, y1=middle, y2=middle, stroke=INK)
+        add(svg, "text", f"{bar.value:,.0f}", x=end + 4, y=y + BASELINE)
+
+
+def draw_band(svg: Element, top: int, title: str, rows: Sequence[Row]) -> int:
+    """Returns where the next band begins."""
+    add(svg, "text", title, x=MARGIN, y=top + BASELINE, font_weight="bold", font_size="14")
+    first_line, left = top + 2 * LINE, MARGIN + LABEL_WIDTH
+    for index, row in enumerate(rows):
+        add(svg, "text", row.configuration, x=left - 6, y=first_line + index * LINE + BASELINE,
+            text_anchor="end")
+    for heading, bar_of in PANELS.items():
+        bars = list(map(bar_of, rows))
+        if any(bars):
+            add(svg, "text", heading, x=left, y=top + LINE + BASELINE, font_weight="bold")
+            draw_panel(svg, left, first_line, rows, bars)
+            left += PANEL_WIDTH
+    return first_line + (len(rows) + 1) * LINE
+
+
+def to_svg(rows: Sequence[Row]) -> str:
+    svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "fill": INK,
+                          "font-family": "sans-serif", "font-size": "11"})
+    add(svg, "title", "What page-table isolation costs")
+    add(svg, "rect", width="100%", height="100%", fill="white")
+    top = MARGIN
+    for workload, title in WORKLOADS.items():
+        if band := [row for row in rows if row.workload == workload]:
+            top = draw_band(svg, top, title, band)
+    add(svg, "text", CAPTION, x=MARGIN, y=top + BASELINE, fill=FAINT_INK)
+    width, height = 2 * MARGIN + LABEL_WIDTH + len(PANELS) * PANEL_WIDTH, top + LINE + MARGIN
+    svg.attrib |= {"width": str(width), "height": str(height), "viewBox": f"0 0 {width} {height}"}
+    indent(svg)
+    return tostring(svg, encoding="unicode")

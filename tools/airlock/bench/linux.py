@@ -1,0 +1,122 @@
+"""Debian's Linux kernel, running our root file system and workloads on the same QEMU.
+
+The package is downloaded and its kernel image kept in the user's cache. Nothing is installed.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from ..config import MEMORY_MIB
+from ..drive import GuestFile, cpio_archive
+from ..emulators import qemu
+from ..errors import AirlockError
+from ..process import tied_to_us
+from ..tree import Tree
+from .plan import BOOT_TIMEOUT, Boot, Configuration
+
+METAPACKAGE = "linux-image-amd64"
+CONSOLE_OPTIONS = "console=ttyS0 loglevel=0 panic=-1"
+# Our kernel has no defence against speculation but PTI, so Linux gets none either.
+OPTIONS = "mitigations=off"
+
+INIT = """#!/bin/sh
+echo STARTED
+mkdir /proc && mount -t proc proc /proc && cd /bin
+grep -qw pti /proc/cpuinfo && echo pti=on || echo pti=off
+{script}
+echo FINISHED
+reboot -f
+"""
+REPORT = re.compile(r"(?P<pti>pti=\w+)\n(?P<output>.*)FINISHED\n", re.DOTALL)
+
+
+def apt(*command: str, folder: str | None = None) -> str:
+    advice = "--linux needs Debian's apt with current package lists (sudo apt-get update)"
+    if not shutil.which(command[0]):
+        raise AirlockError(f"cannot find {command[0]}. {advice}")
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True,
+                            env={**os.environ, "LC_ALL": "C"})
+    if result.returncode != 0:
+        raise AirlockError(f"`{' '.join(command)}` failed. {advice}:\n{result.stderr.rstrip()}")
+    return result.stdout
+
+
+def current_package() -> str:
+    depends = re.search(r"Depends: (linux-image-\S+)", apt("apt-cache", "depends", METAPACKAGE))
+    if not depends:
+        raise AirlockError(f"apt knows no {METAPACKAGE}; run sudo apt-get update")
+    return depends[1]
+
+
+def download_image(package: str, image: Path) -> None:
+    print(f"airlock: downloading {package}, to keep its kernel in {image.parent}", file=sys.stderr)
+    image.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=image.parent) as folder:
+        apt("apt-get", "download", package, folder=folder)
+        command = ["dpkg-deb", "--fsys-tarfile", *map(str, Path(folder).glob("*.deb"))]
+        with (subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as dpkg,
+              tarfile.open(fileobj=dpkg.stdout, mode="r|") as archive):
+            for member in archive:
+                if member.name == f"./boot/{image.name}" and (file := archive.extractfile(member)):
+                    # The image gets its name only when it is whole.
+                    Path(folder, image.name).write_bytes(file.read())
+                    Path(folder, image.name).replace(image)
+                    return
+    raise AirlockError(f"{package} holds no boot/{image.name}")
+
+
+class Linux:
+    def __init__(self) -> None:
+        package = current_package()
+        release = package.removeprefix("linux-image-")
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "airlock")
+        self.name = f"linux-{release}"
+        self._image = cache / f"vmlinuz-{release}"
+        if not self._image.exists():
+            download_image(package, self._image)
+        self.configurations = [
+            Configuration(f"linux-pti-{pti}{suffix}", f"{OPTIONS} pti={pti}", "unknown",
+                          program=program, kernel=self.name)
+            for suffix, program in (("", "bench"), ("-32", "bench32")) for pti in ("off", "on")]
+
+    def run(self, boot: Boot) -> tuple[str, float]:
+        """Returns the workloads' output, and the nanoseconds from QEMU's start to init's output."""
+        options = boot.configurations[0].options
+        init = GuestFile("init", INIT.format(script=boot.script()).encode(), 0o755)
+        with tempfile.NamedTemporaryFile(prefix="airlock-") as initrd:
+            initrd.write(Tree().root_archive.read_bytes() + cpio_archive([init]))
+            initrd.flush()
+            console, start = self._boot(initrd.name, options)
+        report = REPORT.search(console)
+        if not report or report["pti"] not in options.split():
+            raise AirlockError(f"Linux did not run the benchmark with '{options}':\n{console}")
+        return report["output"], start
+
+    def _boot(self, initrd: str, options: str) -> tuple[str, float]:
+        command = [qemu.PROGRAM, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
+                   "-accel", "tcg", "-cpu", qemu.model("intel"), "-m", str(MEMORY_MIB),
+                   "-serial", "stdio", "-kernel", str(self._image), "-initrd", initrd,
+                   "-append", f"{CONSOLE_OPTIONS} {options}"]
+        console, started, first_output = "", time.monotonic_ns(), 0
+        with subprocess.Popen(tied_to_us(command), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                              stderr=subprocess.STDOUT, text=True, errors="replace") as process:
+            timer = threading.Timer(BOOT_TIMEOUT, process.kill)
+            timer.start()
+            try:
+                for line in process.stdout or ():
+                    if line.endswith("STARTED\n"):
+                        first_output = time.monotonic_ns()
+                    if "TCG doesn't support" not in line:
+                        console += line
+            finally:
+                timer.cancel()
+                process.kill()
+        return console, first_output - started
