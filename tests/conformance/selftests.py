@@ -20,11 +20,14 @@ FOLDER_IN_ARCHIVE = "linux-source-6.1/tools/testing/selftests/x86"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "airlock"
 
 BOTH_WIDTHS = ["check_initial_reg_state", "sigaltstack", "sigtrap_loop", "single_step_syscall",
-               "syscall_arg_fault", "syscall_nt", "sysret_ss_attrs"]
+               "syscall_nt", "sysret_ss_attrs"]
 ONLY_64 = ["sysret_rip"]
 ONLY_32 = ["test_FCMOV", "test_FCOMI", "test_FISTTP"]
-PROGRAMS = [*(f"{name}_64" for name in BOTH_WIDTHS + ONLY_64),
-            *(f"{name}_32" for name in BOTH_WIDTHS + ONLY_32)]
+MUST_PASS = [*(f"{name}_64" for name in BOTH_WIDTHS + ONLY_64),
+             *(f"{name}_32" for name in BOTH_WIDTHS + ONLY_32)]
+# It also wants SYSENTER to be a system call, which takes a vDSO. Here SYSENTER gives a signal.
+ARG_FAULT = ["syscall_arg_fault_64", "syscall_arg_fault_32"]
+PROGRAMS = MUST_PASS + ARG_FAULT
 
 LEFT_OUT = {
     "amx": "needs XSAVE, AMX and ptrace",
@@ -52,6 +55,8 @@ CFLAGS = ["-O2", "-g", "-std=gnu99", "-pthread", "-no-pie", "-static", "-DCAN_BU
 EXTRA = {"sysret_ss_attrs_64": ["thunks.S"],
          "check_initial_reg_state_64": ["-Wl,-ereal_start"],
          "check_initial_reg_state_32": ["-Wl,-ereal_start"]}
+
+on_both_vendors = pytest.mark.parametrize("cpu", [BOCHS_INTEL, BOCHS_AMD], ids=str)
 
 
 @pytest.fixture(scope="module")
@@ -88,12 +93,21 @@ def run_all(boot, programs):
     return run_all
 
 
-@pytest.mark.parametrize("program", PROGRAMS)
-@pytest.mark.parametrize("cpu", [BOCHS_INTEL, BOCHS_AMD], ids=str)
+@pytest.mark.parametrize("program", MUST_PASS)
+@on_both_vendors
 def test_passes(run_all, cpu, program):
     output, status = run_all(cpu)[program]
     assert status == 0, output
     assert "[FAIL]" not in output
+
+
+@pytest.mark.parametrize("program", ARG_FAULT)
+@on_both_vendors
+def test_passes_but_for_sysenter(run_all, cpu, program):
+    output, status = run_all(cpu)[program]
+    assert status == 0, output
+    failed = [case for case in output.split("[RUN]\t") if "[FAIL]" in case]
+    assert all(case.startswith("SYSENTER") for case in failed), output
 
 
 def test_sysret_rip_needs_the_canonical_check(boot, programs):
@@ -115,4 +129,4 @@ def test_left_out(name):
 
 def test_every_selftest_is_run_or_left_out_with_a_reason(sources):
     names = {path.stem for path in sources.glob("*.c") if not path.stem.startswith("trivial_")}
-    assert names <= {*BOTH_WIDTHS, *ONLY_64, *ONLY_32, *LEFT_OUT}
+    assert names <= {*(program.rpartition("_")[0] for program in PROGRAMS), *LEFT_OUT}

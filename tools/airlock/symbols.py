@@ -54,6 +54,8 @@ class Symbols:
         if not match or function == "??":
             return None
         file = os.path.normpath(match[1]).removeprefix(f"{self.source_root}/")
+        # NASM records no working folder, and addr2line then repeats the file's own.
+        file = re.sub(r"^(.+/)\1", r"\1", file)
         return Location(function, file, int(match[2]))
 
     @cached_property

@@ -43,7 +43,7 @@ TRAP_FLAG = Experiment(
     {"sysret_tf: stepped": "one step", "sysret_tf: trapped at once": "at once"})
 SYSCALL32 = Experiment(
     "syscall32", "SYSCALL from 32-bit code", "syscall32", "syscall32",
-    {"syscall32: entered": "ENOSYS", "syscall32: #UD": "#UD", "panic: .*CSTAR": "panic"})
+    {"syscall32: entered": "ENOSYS", "syscall32: #UD": "#UD", "panic: #.. in ring 0": "panic"})
 RCX = Experiment(
     "non-canonical-rcx", "Return to a non-canonical RCX", "sysret_rcx", "sysret-canonical",
     {"sysret_rcx: SIGSEGV": "SIGSEGV"})
