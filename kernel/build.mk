@@ -37,11 +37,12 @@ $(BUILD)/kernel/%.c.o: kernel/%.c $(KERNEL_STAMP)
 # Backtraces end in do_syscall_64 anyway, and its instructions are counted.
 $(BUILD)/kernel/entry/common.c.o: KERNEL_CFLAGS += -fomit-frame-pointer
 
-# Local labels are dropped, so that gdb names a frame after its function.
+# Local labels are dropped, so that gdb names a frame after its function. That would take the
+# debugging sections along.
 $(BUILD)/%.asm.o: %.asm $(BUILD)/kernel/asm_offsets.inc $(wildcard kernel/entry/*.inc)
 	@mkdir -p $(@D)
 	nasm -f elf64 -g -F dwarf -Werror -I$(BUILD)/kernel/ -Ikernel/ -o $@ $<
-	$(CROSS)objcopy --discard-all $@
+	$(CROSS)objcopy --discard-all --keep-section='.debug_*' --keep-section='.rela.debug_*' $@
 
 $(BUILD)/kernel/asm_offsets.inc: kernel/entry/asm_offsets.c $(KERNEL_STAMP)
 	$(CROSS)gcc $(KERNEL_CFLAGS) -MMD -MP -MT $@ -S -o $(@:.inc=.s) $<

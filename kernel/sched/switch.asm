@@ -30,7 +30,11 @@ switch_stacks:
     mov     rax, rdi
     ret
 
+%include "entry/calling.inc"             ; for UNWIND
+
 global ret_from_fork:function
 ret_from_fork:
+    UNWIND rsp, 0
     call    task_first_run              ; RDI is still the previous task
     jmp     return_to_user_by_iret
+    UNWIND_END
