@@ -3,7 +3,7 @@
 import contextlib
 import struct
 from abc import ABC, abstractmethod
-from typing import Iterator, Sequence
+from typing import Iterator, NamedTuple, Sequence
 
 from .. import paging
 from ..errors import AirlockError
@@ -31,6 +31,12 @@ class NotMapped(DebuggerError):
         super().__init__(f"{address:#x} is not mapped")
 
 
+class Watchpoint(NamedTuple):
+    address: int
+    size: int
+    access: str  # "read", "write" or "any"
+
+
 class Debugger(ABC):
     """The CPU stands still except between `start` and the `wait` or `interrupt` that ends it.
 
@@ -39,6 +45,7 @@ class Debugger(ABC):
 
     def __init__(self) -> None:
         self.breakpoints: set[int] = set()
+        self.watch_hit: Watchpoint | None = None  # the last to stop the CPU; the caller clears it
         self._running = False
 
     @abstractmethod
@@ -131,6 +138,15 @@ class Debugger(ABC):
             self.remove_breakpoint(address)
         for address in addresses:
             self.add_breakpoint(address)
+
+    # Watchpoints, which stop the CPU after the access
+
+    @abstractmethod
+    def add_watchpoint(self, watchpoint: Watchpoint, physical: int) -> None:
+        """QEMU watches the linear address, and Bochs the physical one."""
+
+    @abstractmethod
+    def remove_watchpoint(self, watchpoint: Watchpoint) -> None: ...
 
     # Running
 

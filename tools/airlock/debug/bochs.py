@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Iterator, Mapping
 
 from .. import paging
-from .base import GENERAL_REGISTERS, NMI_VECTOR, SEGMENT_REGISTERS, Debugger, DebuggerError
+from .base import (GENERAL_REGISTERS, NMI_VECTOR, SEGMENT_REGISTERS, Debugger, DebuggerError,
+                   Watchpoint)
 from .connection import Connection
 
 PROMPT = re.compile(rb"<bochs:\d+> ")
@@ -39,6 +40,7 @@ class BochsDebugger(Debugger):
         self._process = process
         self._folder = folder
         self._breakpoint_numbers: dict[int, int] = {}
+        self._watchpoints: dict[Watchpoint, int] = {}  # with their physical addresses
         self._interrupt_handlers: set[int] = set()
         self._catchers: dict[int, int] = {}
         self._connection.take(PROMPT)
@@ -55,6 +57,10 @@ class BochsDebugger(Debugger):
         echo, _, reply = self._connection.take(PROMPT).decode(errors="replace").partition("\n")
         if "syntax error" in reply:
             raise DebuggerError(f"Bochs does not understand '{echo}'")
+        if self._watchpoints and (hit := re.search(r"Caught \w+ watch point at (\w+)", reply)):
+            accessed = int(hit[1], 16)
+            self.watch_hit = min(self._watchpoints,
+                                 key=lambda near: abs(self._watchpoints[near] - accessed))
         return reply
 
     def stream(self, text: str) -> Iterator[bytes]:
@@ -131,6 +137,15 @@ class BochsDebugger(Debugger):
 
     def _delete_breakpoint(self, address: int) -> None:
         self.command(f"delete {self._breakpoint_numbers.pop(address)}")
+
+    def add_watchpoint(self, watchpoint: Watchpoint, physical: int) -> None:
+        for access in ("read", "write") if watchpoint.access == "any" else (watchpoint.access,):
+            if "inserted" not in self.command(f"watch {access} {physical:#x} {watchpoint.size}"):
+                raise DebuggerError("Bochs has no room for another watchpoint")
+        self._watchpoints[watchpoint] = physical
+
+    def remove_watchpoint(self, watchpoint: Watchpoint) -> None:
+        self.command(f"unwatch {self._watchpoints.pop(watchpoint):#x}")
 
     # Bochs takes an interrupt and runs the handler's first instruction in one go, so it can stop
     # only at the second. Our handlers start with `push 0`, which is easy to take back.

@@ -4,12 +4,13 @@ import re
 import socket
 import struct
 
-from .base import REGISTERS, SEGMENT_REGISTERS, Debugger, DebuggerError
+from .base import REGISTERS, SEGMENT_REGISTERS, Debugger, DebuggerError, Watchpoint
 from .connection import Connection, EmulatorEnded
 
 PACKET_END = re.compile(rb"#[0-9a-f]{2}")
 MAX_TRANSFER = 1024
 STOP_REQUEST = b"\x03"
+WATCH_TYPES = {"write": 2, "read": 3, "any": 4}
 
 # QEMU numbers its registers in the order of REGISTERS.
 FORMATS = {name: "I" if name in ("eflags", *SEGMENT_REGISTERS) else "Q" for name in REGISTERS}
@@ -20,6 +21,7 @@ class QemuDebugger(Debugger):
     def __init__(self, peer: socket.socket) -> None:
         super().__init__()
         self._connection = Connection(peer)
+        self._watchpoints: dict[int, Watchpoint] = {}
         self._ask("qXfer:features:read:target.xml:0,1")  # until then, it refuses to set registers
         self._ask("Qqemu.PhyMemMode:1")
 
@@ -31,6 +33,8 @@ class QemuDebugger(Debugger):
         reply = self._connection.take(PACKET_END).partition(b"$")[2].decode()
         if reply.startswith("W"):
             raise EmulatorEnded
+        if hit := re.search(r"watch:([0-9a-f]+)", reply):
+            self.watch_hit = self._watchpoints.get(int(hit[1], 16))
         return reply
 
     def _ask(self, packet: str) -> str:
@@ -73,8 +77,22 @@ class QemuDebugger(Debugger):
     def _delete_breakpoint(self, address: int) -> None:
         self._ask(f"z0,{address:x},1")
 
+    def add_watchpoint(self, watchpoint: Watchpoint, physical: int) -> None:
+        address, size, access = watchpoint
+        self._ask(f"Z{WATCH_TYPES[access]},{address:x},{size:x}")
+        self._watchpoints[address] = watchpoint
+
+    def remove_watchpoint(self, watchpoint: Watchpoint) -> None:
+        address, size, access = watchpoint
+        self._ask(f"z{WATCH_TYPES[access]},{address:x},{size:x}")
+        self._watchpoints.pop(address, None)
+
     def step(self) -> None:
+        # If a device has raised an interrupt, QEMU spends a step on noticing it and runs nothing.
+        before = self._ask("g")
         self._ask("s")
+        if self._ask("g") == before:
+            self._ask("s")
 
     def _continue(self) -> None:
         self._send("c")
