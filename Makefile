@@ -29,7 +29,7 @@ include tools/bench.mk
 include tests/guest/build.mk
 include tests/conformance/build.mk
 
-.PHONY: help iso locked run test clean
+.PHONY: help iso locked run gdb test clean
 
 help: ## list these targets
 	@sed -n 's/^\([a-z%-]*\):.*## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | sort | expand -t 16
@@ -49,6 +49,10 @@ run: ## boot to a root shell; takes EMU=bochs, CPU=amd, APPEND='boot options'
 run-%: ## run one guest program, as in `make run-peek`; takes ARGS='...'
 	@$(NEED) run build $(EMU_GROUP)
 	@./airlock run $(RUN_OPTIONS) -- $* $(ARGS)
+
+gdb: ## stop a demo on its SYSCALL, in gdb; takes EMU, CPU and APPEND as `run` does
+	@$(NEED) run build gdb $(EMU_GROUP)
+	@./airlock gdb $(RUN_OPTIONS)
 
 test: ## run the tests; takes TESTS='pytest arguments'
 	@$(NEED) run build qemu uefi bochs gdb test

@@ -12,6 +12,7 @@ from .errors import STATUS_CRASH, AirlockError
 # Only the module that is asked for gets imported, to keep the start short.
 COMMANDS = {
     "run": "boot the kernel, to a shell or for one command",
+    "gdb": "step through the kernel in gdb",
     "sysret": "compare SYSRET on Intel and AMD",
     "tlb": "check a command's TLB flushes against a strict model",
     "bench": "measure what isolation costs",

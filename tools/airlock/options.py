@@ -51,6 +51,10 @@ def add_vendor_rules(parser: argparse.ArgumentParser) -> None:
                         help="on Bochs, make SYSRET behave as the CPU's vendor documents it")
 
 
+def add_uefi(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--uefi", action="store_true", help="boot through UEFI firmware (QEMU)")
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print an array with an object per row")
 

@@ -42,6 +42,10 @@ class Tree:
         """The guest's /bin/NAME, with its symbols."""
         return self.build_dir / "user" / name
 
+    def stripped_program(self, name: str) -> Path:
+        """The guest's /bin/NAME as the guest has it. This covers BusyBox; a release lacks it."""
+        return self.build_dir / "root" / "bin" / name
+
     def build(self, *goals: str) -> None:
         """Brings make's goals (by default the ISO) up to date. A release comes ready built."""
         if not (self.root / "Makefile").exists():

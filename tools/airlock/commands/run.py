@@ -20,14 +20,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_emulator(parser)
     options.add_boot(parser)
     options.add_vendor_rules(parser)
-    parser.add_argument("--uefi", action="store_true", help="boot through UEFI firmware (QEMU)")
+    options.add_uefi(parser)
     options.add_command(parser)
 
 
-def run_command(config: Config, verbose: bool) -> Outcome:
-    def show_log(data: bytes) -> None:
-        write_all(STDERR, data.replace(b"\r", b""))
+def show_log(data: bytes) -> None:
+    write_all(STDERR, data.replace(b"\r", b""))
 
+
+def run_command(config: Config, verbose: bool) -> Outcome:
     with Machine(config, stdin=STDIN, stdout=partial(write_all, STDOUT),
                  stderr=partial(write_all, STDERR), log=show_log if verbose else None) as machine:
         return machine.wait()

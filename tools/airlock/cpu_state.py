@@ -1,0 +1,81 @@
+"""Where the CPU stands on its way through the kernel: ring, CR3, GS and stack."""
+
+import re
+from typing import Callable, Mapping, NamedTuple
+
+from . import paging
+
+CR4_PCIDE = 1 << 17
+
+# In the order of enum entry_stack_id, in kernel/cpu/descriptors.h.
+ENTRY_STACKS = ("entry", "#DF", "NMI", "#DB", "#MC")
+KERNEL_STACKS = 0xFFFF_C900_0000_0000  # from kernel/mm/layout.h
+KERNEL_BASE = 0xFFFF_FFFF_8000_0000
+
+MOV_TO_CR3 = re.compile(rb"(\x41?)\x0f\x22([\xd8-\xdf])")
+MOV_TO_CR3_MAX_BYTES = 4
+REGISTERS_BY_ENCODING = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi",
+                         "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15")
+
+Registers = Mapping[str, int]
+KernelSymbols = Callable[[str], int]
+
+
+class Cr3(NamedTuple):
+    value: int
+    has_pcid: bool = False
+
+    @classmethod
+    def of(cls, value: int, registers: Registers) -> "Cr3":
+        return cls(value, has_pcid=bool(registers["cr4"] & CR4_PCIDE))
+
+    @property
+    def pgd(self) -> str:
+        return "user" if self.value & paging.CR3_USER_PGD else "kernel"
+
+    @property
+    def pcid(self) -> int | None:
+        return self.value & paging.CR3_PCID_MASK if self.has_pcid else None
+
+    @property
+    def effect(self) -> str:
+        """What writing this value does to the TLB."""
+        if not self.has_pcid:
+            return "no PCID: flushes all but global TLB entries"
+        if self.value & paging.CR3_NOFLUSH:
+            return "NOFLUSH: keeps its TLB entries"
+        return "no NOFLUSH: flushes its TLB entries"
+
+    def __str__(self) -> str:
+        return f"{self.pgd} PGD" + (f", PCID {self.pcid:#x}" if self.has_pcid else "")
+
+
+class State(NamedTuple):
+    ring: int
+    cr3: Cr3
+    gs: str  # "user" or "kernel"
+    stack: str  # "user", "task", "boot" or one of ENTRY_STACKS
+
+
+def state_of(registers: Registers, kernel: KernelSymbols) -> State:
+    return State(ring=registers["cs"] & 3, cr3=Cr3.of(registers["cr3"], registers),
+                 gs="kernel" if registers["gs_base"] == kernel("this_cpu") else "user",
+                 stack=stack_name(registers["rsp"], kernel))
+
+
+def stack_name(rsp: int, kernel: KernelSymbols) -> str:
+    start, end = kernel("entry_stacks"), kernel("entry_area_end")
+    if start < rsp <= end:  # the pointer of an empty stack is just past it
+        return ENTRY_STACKS[(rsp - 1 - start) * len(ENTRY_STACKS) // (end - start)]
+    if rsp >= KERNEL_BASE:
+        return "boot"
+    return "task" if rsp >= KERNEL_STACKS else "user"
+
+
+def cr3_write(code: bytes, registers: Registers) -> Cr3 | None:
+    """The value that the instruction at the start of `code` writes to CR3, if it does."""
+    match = MOV_TO_CR3.match(code)
+    if not match:
+        return None
+    number = ord(match[2]) % 8 + (8 if match[1] else 0)
+    return Cr3.of(registers[REGISTERS_BY_ENCODING[number]], registers)

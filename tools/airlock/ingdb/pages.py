@@ -1,0 +1,87 @@
+"""`airlock walk` and `airlock maps`: the page tables, read from physical memory."""
+
+import itertools
+
+import gdb
+
+from .. import cpu_state, paging
+from ..table import format_table
+from . import machine
+
+LEVELS = ("PGD", "PUD", "PMD", "PTE")
+FLAG_NAMES = {paging.PRESENT: "P", paging.WRITABLE: "RW", paging.USER: "US", 1 << 5: "A",
+              1 << 6: "D", paging.HUGE: "PSE", paging.GLOBAL: "GLB", paging.NX: "NX"}
+DIRECT_MAP = 0xFFFF_8880_0000_0000  # from kernel/mm/layout.h
+
+# Each region of the kernel image reaches up to the next. The names are from linker.ld.
+IMAGE_REGIONS = {"kernel_start": "kernel text", "entry_text_start": "entry text",
+                 "entry_text_end": "kernel constants", "data_start": "kernel data",
+                 "entry_area_start": "entry area: GDT, IDT, TSS, percpu",
+                 "entry_tables_end": "entry area: stack", "entry_area_end": "kernel data"}
+
+
+def heading(name: str, pgd: int) -> str:
+    is_live = pgd == machine.registers()["cr3"] & paging.ADDRESS_MASK
+    return f"{name} PGD at {pgd:#x}" + (" (live)" if is_live else "")
+
+
+def describe_entry(entry: int) -> str:
+    if not entry & paging.PRESENT:
+        return "not present"
+    flags = (name for bit, name in FLAG_NAMES.items() if entry & bit)
+    return f"{entry & paging.ADDRESS_MASK:#010x} {' '.join(flags)}"
+
+
+def rights(page: paging.Mapping) -> str:
+    """What all levels together allow."""
+    return (f"r{'w' if page.writable else '-'}{'x' if page.executable else '-'} "
+            f"{'user' if page.user else 'supervisor'}{' global' if page.is_global else ''}")
+
+
+def walk(address: int) -> None:
+    if not paging.is_canonical(address):
+        raise gdb.GdbError(f"{address:#x} is not canonical: the CPU raises #GP without a walk.")
+    labels = [f"{level}[{(address >> shift) % paging.ENTRIES}]"
+              for level, shift in zip(LEVELS, paging.LEVEL_SHIFTS)]
+    columns = [[f"{address:#x}", *labels, "physical", "rights"]]
+    for name, pgd in machine.pgd_pair().items():
+        page = paging.Mapping(address, paging.walk(machine.read_physical, pgd, address))
+        entries = [*map(describe_entry, page.entries)] + ["-"] * (len(LEVELS) - len(page.entries))
+        result = ["-", "not mapped"]
+        if page.entries[-1] & paging.PRESENT:
+            result = [f"{page.physical + address % page.size:#010x}", rights(page)]
+        columns.append([heading(name, pgd), *entries, *result])
+    print(format_table(list(zip(*columns))))
+
+
+def size_text(size: int) -> str:
+    return f"{size >> 20}M" if size % (1 << 20) == 0 else f"{size >> 10}K"
+
+
+def maps(name: str) -> None:
+    pair = machine.pgd_pair()
+    name = name or (cpu_state.Cr3(machine.registers()["cr3"]).pgd if "user" in pair else "kernel")
+    if name not in pair:
+        raise gdb.GdbError("PTI is off, so there is no user PGD. Try `airlock maps kernel`.")
+    regions = {0: "program", DIRECT_MAP: "direct map", cpu_state.KERNEL_STACKS: "task stack",
+               **{machine.address_of(symbol): text for symbol, text in IMAGE_REGIONS.items()}}
+
+    def kind(page: paging.Mapping) -> tuple[str, str]:
+        return rights(page), regions[max(start for start in regions if start <= page.virtual)]
+
+    rows = [("start", "end", "size", "rights", "contents")]
+    pages = paging.mappings(machine.read_physical, pair[name])
+    for description, alike in itertools.groupby(pages, kind):
+        for run in adjacent_runs(list(alike)):
+            rows.append((f"{run.start:#018x}", f"{run.stop:#018x}", size_text(len(run)),
+                         *description))
+    print(heading(name, pair[name]))
+    print(format_table(rows))
+
+
+def adjacent_runs(pages: list[paging.Mapping]) -> list[range]:
+    runs: list[range] = []
+    for page in pages:
+        start = runs.pop().start if runs and runs[-1].stop == page.virtual else page.virtual
+        runs.append(range(start, page.virtual + page.size))
+    return runs
