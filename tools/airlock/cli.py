@@ -13,6 +13,7 @@ from .errors import STATUS_CRASH, AirlockError
 COMMANDS = {
     "run": "boot the kernel, to a shell or for one command",
     "gdb": "step through the kernel in gdb",
+    "trace": "record one round trip through the kernel, as a table or a page",
     "sysret": "compare SYSRET on Intel and AMD",
     "tlb": "check a command's TLB flushes against a strict model",
     "bench": "measure what isolation costs",
