@@ -15,7 +15,7 @@ EXPECTED = {
     ("syscall32", "on"): ["#UD", "#UD", "ENOSYS*", "ENOSYS", "ENOSYS", "ENOSYS"],
     ("syscall32", "off"): ["#UD", "#UD", "panic*", "panic", "panic", "panic"],
     ("trap-flag", "on"): ["one step"] * 6,
-    ("trap-flag", "off"): ["at once"] * 6,
+    ("trap-flag", "off"): ["one step*", "at once", "at once"] * 2,
 }
 
 

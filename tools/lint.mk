@@ -5,20 +5,21 @@ MECHANISM_LINE_LIMIT := 1200
 MECHANISMS = kernel/entry $(wildcard $(addprefix kernel/mm/,pti*.[ch] tlb*.[ch] opt*out*.[ch]))
 
 C_FILES = $(shell find boot kernel user tests -name '*.[ch]')
+TIDY_TARGETS := $(KERNEL_C_SOURCES:%=tidy/%)
 
-.PHONY: lint lint-format lint-tidy lint-python size
+.PHONY: lint lint-format lint-tidy $(TIDY_TARGETS) lint-python size
 
 lint: ## check layout, C, Python and the kernel's size
 	@$(NEED) run build test lint
-	@$(LOCKED_MAKE) $(BUILD)/kernel.elf
-	@$(MAKE) -s -k -j$(JOBS) lint-format lint-tidy lint-python size
+	@$(MAKE) -s -k -O -j$(JOBS) lint-format lint-tidy lint-python size
 
 lint-format:
 	clang-format --dry-run --Werror $(C_FILES)
 
-lint-tidy:
-	clang-tidy --quiet $(KERNEL_C_SOURCES) -- $(KERNEL_CFLAGS) \
-	    -Wno-unknown-warning-option -Wno-unused-command-line-argument -fno-caret-diagnostics
+lint-tidy: $(TIDY_TARGETS)
+
+$(TIDY_TARGETS):
+	clang-tidy --quiet $(@:tidy/%=%) -- $(KERNEL_CFLAGS) -fno-caret-diagnostics
 
 lint-python:
 	$(PYTHON) -m flake8 airlock tools tests

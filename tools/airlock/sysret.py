@@ -22,7 +22,7 @@ class Experiment(NamedTuple):
 class Row(NamedTuple):
     experiment: Experiment
     defended: bool
-    intel: str  # the results that follow from each vendor's manual
+    intel: str  # the results that follow from each vendor's documented behaviour
     amd: str
 
     def documented(self, vendor: str) -> str:

@@ -14,8 +14,8 @@ Cells = dict[Column, str]
 
 VENDOR_NAMES = {"intel": "Intel", "amd": "AMD"}
 LEGEND = """\
-documented  what the vendor's manual implies. No hardware was measured; all other cells were run.
-+ rules     Bochs under --vendor-rules: its debugger steers SYSRET to follow the manual.
+documented  what follows from the CPU's documented behaviour. It was not measured; the rest was run.
++ rules     Bochs under --vendor-rules: its debugger steers SYSRET to follow the vendor.
 *           departs from what that vendor documents.
 16-bit SP   how Bochs shows stale SS attributes: a 16-bit stack, where hardware raises #SS.
 

@@ -1,8 +1,9 @@
 """Makes Bochs's SYSRET follow the vendor of its CPU model.
 
 Stock Bochs has both hazards on every model: Intel's fault in ring 0 for a non-canonical RCX, and,
-like AMD, stale SS attributes. So each vendor needs one of them taken away. A conditional breakpoint
-on the kernel's SYSRET instructions stops only where that matters; the kernel is not changed.
+like AMD, stale SS attributes. So each vendor needs one of them taken away. It also runs one more
+instruction after a SYSRET that sets TF, where both vendors trap at once. A conditional breakpoint
+on the kernel's SYSRET instructions stops only where any of this matters; the kernel is not changed.
 """
 
 import socket
@@ -14,6 +15,9 @@ from .. import paging
 from ..symbols import Symbols
 from .bochs import BochsDebugger
 
+FLAG_TF = 1 << 8
+SINGLE_STEP_TRAP_DUE = {"debug_trap": "0x4000", "async_event": "0x1"}
+
 
 class VendorRules(BochsDebugger):
     CONDITION: str  # under which Bochs would depart from the vendor
@@ -23,16 +27,18 @@ class VendorRules(BochsDebugger):
         super().__init__(peer, process, folder)
         self._sysrets = {address for address, text in symbols.instructions if text == "sysretq"}
         for address in self._sysrets:
-            self.break_if(address, self.CONDITION)
+            self.break_if(address, f"({self.CONDITION}) | (r11 & {FLAG_TF:#x})")
 
     @abstractmethod
     def _step_sysret(self) -> None: ...
 
     def step(self) -> None:
-        if self.register("rip") in self._sysrets:
-            self._step_sysret()
-        else:
+        if self.register("rip") not in self._sysrets:
             super().step()
+            return
+        self._step_sysret()
+        if self.register("eflags") & FLAG_TF:
+            self.set_state(SINGLE_STEP_TRAP_DUE)
 
     def _must_step_from(self, address: int) -> bool:
         return address in self._sysrets or super()._must_step_from(address)
