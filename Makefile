@@ -19,7 +19,7 @@ EMU_GROUP = $(if $(filter bochs,$(EMU)),bochs,qemu)
 RUN_OPTIONS = --emu $(EMU) $(if $(CPU),--cpu $(CPU)) $(if $(APPEND),--append "$$APPEND")
 
 # Builds its arguments while holding the build folder's lock, so that two builds never interleave.
-LOCKED_MAKE = mkdir -p $(BUILD) && flock $(BUILD)/.lock $(MAKE) -s -j$(JOBS)
+LOCKED_MAKE = mkdir -p $(BUILD) && flock $(BUILD) $(MAKE) -s -j$(JOBS)
 
 include kernel/build.mk
 include user/build.mk

@@ -53,7 +53,7 @@ $(ISO_TREE)/boot/grub/efi.img: iso/build.mk iso/find-iso.cfg
 	mmd -i $@ ::/EFI ::/EFI/BOOT
 	mcopy -i $@ $(BUILD)/bootx64.efi ::/EFI/BOOT/BOOTX64.EFI
 
-# The new ISO takes the old one's place in one step: emulators may be reading the old one.
+# The new ISO takes the old one's place in one step: somebody may be running the old one.
 $(ISO): $(addprefix $(ISO_TREE)/boot/,kernel.elf root.cpio grub/grub.cfg grub/bios.img grub/efi.img)
 	rm -f $@.new
 	xorriso -report_about WARNING -as mkisofs -r -V AIRLOCK -o $@.new $(ISO_TREE) \

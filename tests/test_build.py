@@ -19,6 +19,7 @@ def test_a_fresh_copy_builds_once_for_two_runs_and_again_after_an_edit(tree, tmp
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(run, ["hello", "hello"]))
     assert [result.stdout for result in results] == ["Hello from ring 3\n"] * 2
+    assert [result.stderr for result in results] == ["", ""]
 
     (copy / "user/new.c").write_text("int main(void) { return 7; }\n")
     assert run("new").returncode == 7

@@ -138,6 +138,11 @@ def test_a_closed_pipe_ends_the_run_quietly(start):
     assert process.stderr.read() == b""
 
 
+def test_a_closed_standard_input_is_an_empty_one(airlock):
+    result = airlock("run", "--", "wc", "-c", preexec_fn=lambda: os.close(0))
+    assert (result.returncode, result.stdout) == (0, "0\n")
+
+
 def test_two_runs_at_once_share_nothing(start):
     script = 'echo "$0" >/tmp/name; echo up; read line; cat /tmp/name'
     runs = {name: start("--", "sh", "-c", script, name) for name in ("one", "two")}

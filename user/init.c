@@ -97,12 +97,12 @@ static _Noreturn void exec_command(char **argv) {
 
     setsid();
     execvp(name, argv);
+    if (errno == ELIBACC) /* the kernel has said why */
+        exit(STATUS_CANNOT_RUN);
     if (errno != ENOENT)
         err(STATUS_CANNOT_RUN, "cannot run %s", name);
     if (access(name, F_OK) == 0)
-        errx(STATUS_CANNOT_RUN,
-             "cannot run %s: its #! line names no program of the guest; "
-             "use #!/bin/sh and Unix line ends",
+        errx(STATUS_CANNOT_RUN, "cannot run %s: the guest lacks its interpreter; try #!/bin/sh",
              name);
     errx(STATUS_NOT_FOUND, "%s: not found in the guest; bring it along with --add FILE", name);
 }

@@ -7,7 +7,7 @@ import signal
 import sys
 from types import FrameType
 
-from .errors import STATUS_CRASH, AirlockError
+from .errors import STATUS_CRASH, STATUS_WRONG_CALL, AirlockError
 
 # Only the module that is asked for gets imported, to keep the start short.
 COMMANDS = {
@@ -33,6 +33,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
             subparser.set_defaults(main=module.main, parser=subparser)
             module.configure(subparser)
 
+    if not argv:
+        parser.exit(STATUS_WRONG_CALL, parser.format_help())
+
     # argparse would drop a second `--` from the guest's arguments, so it never sees them.
     split = argv.index("--") if "--" in argv else len(argv)
     args, unknown = parser.parse_known_args(argv[:split])
@@ -54,7 +57,17 @@ def exit_on_signal(number: int, frame: FrameType | None) -> None:
     sys.exit(128 + number)
 
 
+def open_standard_streams() -> None:
+    """If the caller closed one, a serial port would otherwise take its number."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        continue
+    os.close(fd)
+    sys.stdout = sys.stdout or open(1, "w")
+    sys.stderr = sys.stderr or open(2, "w")
+
+
 def main(argv: list[str]) -> int:
+    open_standard_streams()
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, exit_on_signal)

@@ -11,7 +11,6 @@ output, or that drive the CPU through a debugger:
 
 import contextlib
 import os
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -83,9 +82,8 @@ class Machine:
         self.folder = Path(self._cleanup.enter_context(
             tempfile.TemporaryDirectory(prefix="airlock-")))
         write_drive(config, self.folder / "run.img", has_input=self._stdin is not None)
-        (self.folder / "airlock.iso").symlink_to(config.tree.iso.resolve(strict=True))
-        # A copy, so that a rebuild during the run cannot change the names in its backtrace.
-        self.symbols = Symbols(Path(shutil.copy(config.tree.kernel, self.folder)), config.tree.root)
+        config.tree.copy_image(self.folder)  # a rebuild during the run must not change it
+        self.symbols = Symbols(self.folder / config.tree.kernel.name, config.tree.root)
 
     def _start_emulator(self) -> None:
         self.ports = Ports(console=Port(two_way=not self.config.command), log=Port(two_way=False),
@@ -185,7 +183,10 @@ class Machine:
     def _emulator_complaints(self) -> str:
         lines = (self.folder / "messages").read_text(errors="replace").splitlines()
         emulator = bochs if self.config.emu == "bochs" else qemu
-        return "\n".join(filter(emulator.is_complaint, lines))
+        complaints = list(filter(emulator.is_complaint, lines))
+        if self.process.returncode < 0:
+            complaints.append(f"the emulator was ended by signal {-self.process.returncode}")
+        return "\n".join(complaints)
 
 
 def check(config: Config) -> None:

@@ -36,7 +36,7 @@ def judge(log: str, timed_out_after: float | None, emulator_said: str) -> Outcom
     if timed_out_after is not None:
         return Outcome(STATUS_TIMEOUT, log, f"timed out after {timed_out_after:g} s")
     if log:
-        failure = "the machine stopped without powering off (a triple fault, most likely)"
+        failure = "the machine stopped without powering off (as it does on a triple fault)"
     else:
         failure = "the boot failed before the kernel's first message"
     return Outcome(STATUS_CRASH, log, f"{failure}\n{emulator_said}".rstrip())

@@ -1,6 +1,8 @@
 """Where the sources and the built files are. Nothing else knows these paths."""
 
+import fcntl
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -46,14 +48,24 @@ class Tree:
         """The guest's /bin/NAME as the guest has it. This covers BusyBox; a release lacks it."""
         return self.build_dir / "root" / "bin" / name
 
+    def copy_image(self, folder: Path) -> None:
+        """Copies the ISO and its kernel between builds, so that the two belong together."""
+        lock = os.open(self.build_dir, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_SH)
+            for file in (self.iso, self.kernel):
+                shutil.copy(file, folder)
+        finally:
+            os.close(lock)
+
     def build(self, *goals: str) -> None:
         """Brings make's goals (by default the ISO) up to date. A release comes ready built."""
         if not (self.root / "Makefile").exists():
             return
         packages.require("run", "build")
         goals = goals or (f"{self.build_name}/{self.iso.name}",)
-        command = ["make", "locked", f"GOALS={' '.join(goals)}", f"BUILD={self.build_name}",
-                   *self.variables]
+        command = ["make", "--no-print-directory", "locked", f"GOALS={' '.join(goals)}",
+                   f"BUILD={self.build_name}", *self.variables]
         # A make that called us would pass on job-server descriptors that are closed by now.
         environment = {**os.environ, "MAKEFLAGS": ""}
         make = subprocess.run(command, cwd=self.root, env=environment, stdin=subprocess.DEVNULL,
