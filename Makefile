@@ -24,7 +24,9 @@ LOCKED_MAKE = mkdir -p $(BUILD) && flock $(BUILD) $(MAKE) -s -j$(JOBS)
 include kernel/build.mk
 include user/build.mk
 include iso/build.mk
+include labs/build.mk
 include tools/lint.mk
+include tools/release.mk
 include tools/bench.mk
 include tests/guest/build.mk
 include tests/conformance/build.mk

@@ -4,7 +4,7 @@ KERNEL_LINE_LIMIT := 6000
 MECHANISM_LINE_LIMIT := 1200
 MECHANISMS = kernel/entry $(wildcard $(addprefix kernel/mm/,pti*.[ch] tlb*.[ch] opt*out*.[ch]))
 
-C_FILES = $(shell find boot kernel user tests -name '*.[ch]')
+C_FILES = $(shell find boot kernel user labs tests -name '*.[ch]')
 TIDY_TARGETS := $(KERNEL_C_SOURCES:%=tidy/%)
 
 .PHONY: lint lint-format lint-tidy $(TIDY_TARGETS) lint-python size

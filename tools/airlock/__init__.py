@@ -1,1 +1,3 @@
 """Builds, boots and inspects the Airlock kernel."""
+
+VERSION = "0.1.0"

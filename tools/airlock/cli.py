@@ -7,6 +7,7 @@ import signal
 import sys
 from types import FrameType
 
+from . import VERSION
 from .errors import STATUS_CRASH, STATUS_WRONG_CALL, AirlockError
 
 # Only the module that is asked for gets imported, to keep the start short.
@@ -17,6 +18,7 @@ COMMANDS = {
     "sysret": "compare SYSRET on Intel and AMD",
     "tlb": "check a command's TLB flushes against a strict model",
     "bench": "measure what isolation costs",
+    "lab": "list, start and grade the exercises",
     "doctor": "name each missing tool and its package",
 }
 
@@ -24,6 +26,7 @@ COMMANDS = {
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="airlock", description="Run and inspect a small kernel with page-table isolation.")
+    parser.add_argument("--version", action="version", version=f"airlock {VERSION}")
     subparsers = parser.add_subparsers(metavar="SUBCOMMAND", required=True)
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, allow_abbrev=False)

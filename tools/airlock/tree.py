@@ -12,6 +12,8 @@ from . import packages
 from .errors import AirlockError
 
 ROOT = Path(__file__).resolve().parents[2]
+RELEASE_MARK = "RELEASE"  # this file says that a tree came ready built
+DEFAULT_BUILD = "build" if (ROOT / RELEASE_MARK).exists() else os.environ.get("BUILD", "build")
 
 
 @dataclass(frozen=True)
@@ -19,8 +21,12 @@ class Tree:
     """A source tree with one build of it."""
 
     root: Path = ROOT
-    build_name: str = os.environ.get("BUILD", "build")  # as make sees it, so without spaces
+    build_name: str = DEFAULT_BUILD  # as make sees it, so without spaces
     variables: tuple[str, ...] = ()  # for make, such as "CONFIG_PER_PROCESS_PTI=n"
+
+    @property
+    def is_release(self) -> bool:
+        return (self.root / RELEASE_MARK).exists()
 
     @property
     def build_dir(self) -> Path:
@@ -60,7 +66,7 @@ class Tree:
 
     def build(self, *goals: str) -> None:
         """Brings make's goals (by default the ISO) up to date. A release comes ready built."""
-        if not (self.root / "Makefile").exists():
+        if self.is_release:
             return
         packages.require("run", "build")
         goals = goals or (f"{self.build_name}/{self.iso.name}",)

@@ -1,0 +1,54 @@
+// A probe is the guest program that grades a lab. It prints lines of the form `NAME: VERDICT`, and
+// calls watch() for what only the emulator's debugger can see.
+#pragma once
+#define _GNU_SOURCE 1
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+
+#include "fault.h"
+#include "pti.h"
+
+#define PAGE 4096L
+
+// The grader stops here, and records under `name` the page "tables" as they are now, or each
+// instruction of the next "syscall" or page "fault".
+__attribute__((noipa, used)) static void watch(const char *what, const char *name) {
+    (void)what, (void)name;
+}
+
+static inline void watch_null_call(const char *name) {
+    watch("syscall", name);
+    getppid();
+}
+
+// Unbuffered, so that a later panic loses nothing.
+static inline void report(const char *name, const char *verdict) {
+    dprintf(STDOUT_FILENO, "%s: %s\n", name, verdict);
+}
+
+// By the CPU's error code, not by the kernel's word.
+static inline const char *isolation(void) {
+    return probe(KERNEL_DATA).error_code & X86_PF_PROT ? "exempt" : "isolated";
+}
+
+static inline void set_pti_adjust(const char *value) {
+    int file = open("/proc/sys/vm/pti_adjust", O_WRONLY);
+    write(file, value, strlen(value));
+    close(file);
+}
+
+// At `address`, or anywhere if that is 0.
+static inline char *map_pages(uintptr_t address, size_t count) {
+    return mmap((void *)address, count * PAGE, PROT_READ | PROT_WRITE | PROT_EXEC,
+                MAP_PRIVATE | MAP_ANONYMOUS | (address ? MAP_FIXED : 0), -1, 0);
+}
+
+typedef void function(void);
+
+static inline function *place_code(uintptr_t address, const char *machine_code) {
+    return (function *)strcpy(map_pages(address, 1), machine_code);
+}

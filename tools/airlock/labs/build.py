@@ -1,0 +1,85 @@
+"""Makes a bootable ISO of a student's kernel and our guest programs.
+
+Only source files are taken from the student's folder. Its makefiles, tools, tests and built files
+are never used, so none of its code runs outside an emulator.
+"""
+
+import fcntl
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from .. import packages
+from ..drive import GuestFile, cpio_archive
+from ..errors import AirlockError
+from ..process import tied_to_us
+from ..tree import Tree
+from .subject import CheckFailed
+
+SOURCE_PATTERNS = ("linker.ld", "boot/**/*", "kernel/**/*")
+SOURCE_NAME = re.compile(r"(\w[\w-]*/)*\w[\w.-]*\.(c|h|asm|inc|ld)", re.ASCII)  # safe for make
+RECIPE = "kernel/build.mk"
+BUILD_SECONDS = 300
+MAX_ERROR_LINES = 40
+
+
+def copy_sources(folder: Path, ours: Tree, scratch: Tree) -> None:
+    """A file that is the same as ours gets the date of ours, so that our object for it will do."""
+    for path in (path for pattern in SOURCE_PATTERNS for path in folder.glob(pattern)):
+        name = path.relative_to(folder)
+        if not path.is_file() or not SOURCE_NAME.fullmatch(str(name)):
+            continue
+        original, copy = ours.root / name, scratch.root / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+        if original.is_file() and original.read_bytes() == copy.read_bytes():
+            shutil.copystat(original, copy)
+
+
+def copy_objects(ours: Tree, scratch: Tree) -> None:
+    lock = ours.build_dir / ".lock"
+    if ours.build_name == scratch.build_name and lock.exists():  # dependency files name the folder
+        with lock.open() as held:
+            fcntl.flock(held, fcntl.LOCK_SH)
+            if (ours.build_dir / "kernel").exists():
+                shutil.copytree(ours.build_dir / "kernel", scratch.build_dir / "kernel")
+
+
+def build_kernel(folder: Path, ours: Tree, scratch: Tree) -> None:
+    packages.require("run", "build")
+    (scratch.root / "kernel").mkdir()
+    shutil.copy2(ours.root / RECIPE, scratch.root / RECIPE)
+    copy_sources(folder, ours, scratch)
+    copy_objects(ours, scratch)
+
+    # timeout ends the compilers as well as make.
+    command = ["timeout", "--signal=KILL", str(BUILD_SECONDS),
+               "make", "--silent", "--no-builtin-rules", f"--jobs={os.cpu_count()}", "-f", RECIPE,
+               f"BUILD={scratch.build_name}", "CONFIG_PER_PROCESS_PTI=y",
+               f"{scratch.build_name}/{scratch.kernel.name}"]
+    make = subprocess.run(tied_to_us(command), cwd=scratch.root,
+                          env={**os.environ, "MAKEFLAGS": ""}, stdin=subprocess.DEVNULL,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                          text=True, errors="replace")
+    if make.returncode < 0:
+        raise CheckFailed(f"the build did not end within {BUILD_SECONDS} s")
+    if make.returncode != 0:
+        raise CheckFailed("\n".join(["the build failed:",
+                                     *make.stdout.splitlines()[:MAX_ERROR_LINES]]))
+
+
+def build_iso(programs: dict[str, Path], ours: Tree, scratch: Tree) -> None:
+    """Our ISO, with the student's kernel and a root file system of only these programs."""
+    files = [GuestFile(name, path.read_bytes(), 0o755) for name, path in programs.items()]
+    root = scratch.build_dir / "root.cpio"
+    root.write_bytes(cpio_archive([*files, GuestFile("root/.keep", b"")]))
+    # A second session on a copy leaves the boot loader where the boot record expects it.
+    shutil.copyfile(ours.iso, scratch.iso)
+    xorriso = subprocess.run(
+        ["xorriso", "-dev", scratch.iso, "-boot_image", "any", "keep",
+         "-map", scratch.kernel, "/boot/kernel.elf", "-map", root, "/boot/root.cpio"],
+        capture_output=True, text=True, errors="replace")
+    if xorriso.returncode != 0:
+        raise AirlockError(f"cannot write an ISO in {scratch.root}:\n{xorriso.stderr.rstrip()}")

@@ -1,0 +1,64 @@
+"""Lab: NOFLUSH and the pending flush.
+
+No emulator keeps TLB entries across a CR3 write, so a missing flush has no symptom there. These
+checks read the values that are written to CR3 instead.
+"""
+
+from .cut import Cut
+from .lab import Lab
+from .subject import BOCHS_INTEL, BOCHS_NO_PCID, BOCHS_PCID_ONLY, Run, Subject
+
+ALWAYS_FLUSH = """\
+test    rdi, rdi
+jz      %%done
+mov     cr3, rdi                    ; user CR3
+%%done:
+lfence
+"""
+
+LAB = Lab("noflush", "NOFLUSH and the pending flush", cuts=[
+    Cut("kernel/entry/calling.inc", "SWITCH_TO_USER_CR3", stub=ALWAYS_FLUSH),
+    Cut("kernel/mm/tlb.c", "flush_user_pcid"),
+])
+
+
+def expect_flush(run: Run, name: str, is_owed: bool) -> None:
+    passage = run.passage(name)
+    flushed = passage.flushes_by_user_cr3 or passage.flushes_by_invpcid
+    run.expect(passage.cr3_writes and flushed == is_owed,
+               f"{name} {'flushed' if flushed else 'did not flush'} the user PCID; "
+               f"its CR3 writes were {passage.describe_writes()}")
+
+
+def expect_paid_once(run: Run, name: str) -> None:
+    expect_flush(run, name, True)
+    expect_flush(run, f"the call after {name}", False)
+
+
+@LAB.check(20, "An ordinary system call keeps the user's TLB entries, where there is PCID",
+           "Set bit 63 in the value for CR3. Without PCID that bit is reserved: see struct percpu.")
+def keeps(subject: Subject) -> None:
+    expect_flush(subject.run(BOCHS_PCID_ONLY), "a null call", False)
+    subject.run(BOCHS_NO_PCID).expect_report("end", "reached")
+
+
+@LAB.check(30, "Without INVPCID, munmap is paid for at its return, and only once",
+           "flush_user_pcid can only leave a note for the exit code, which must then take it away.")
+def munmap(subject: Subject) -> None:
+    expect_paid_once(subject.run(BOCHS_PCID_ONLY), "munmap")
+
+
+@LAB.check(25, "So is copy-on-write, which returns by IRET",
+           "Every way out goes through SWITCH_TO_USER_CR3. Pay there, not in one of its users.")
+def copy_on_write(subject: Subject) -> None:
+    expect_paid_once(subject.run(BOCHS_PCID_ONLY), "copy-on-write")
+
+
+@LAB.check(25, "With INVPCID, the flush is made at once and the exit keeps NOFLUSH",
+           "INVPCID_CONTEXT empties one PCID, which need not be the live one.")
+def invpcid(subject: Subject) -> None:
+    run = subject.run(BOCHS_INTEL)
+    passage = run.passage("munmap")
+    run.expect(passage.flushes_by_invpcid, "munmap ran no INVPCID that empties the user PCID")
+    run.expect(not passage.flushes_by_user_cr3,
+               f"munmap flushed again, in its CR3 writes {passage.describe_writes()}")
