@@ -6,6 +6,8 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+from missing_tools import path_without
+
 
 def test_a_fresh_copy_builds_once_for_two_runs_and_again_after_an_edit(tree, tmp_path):
     copy = tmp_path / "my air lock"
@@ -29,13 +31,6 @@ def test_a_fresh_copy_builds_once_for_two_runs_and_again_after_an_edit(tree, tmp
     result = run("hello")
     assert (result.returncode, result.stdout) == (125, "")
     assert "kernel/entry/syscall.asm" in result.stderr
-
-
-def path_without(tmp_path, *missing):
-    """An environment whose PATH has all of /usr/bin but these commands."""
-    for name in set(os.listdir("/usr/bin")) - set(missing):
-        (tmp_path / name).symlink_to(f"/usr/bin/{name}")
-    return {**os.environ, "PATH": str(tmp_path)}
 
 
 def test_a_missing_tool_is_named_with_its_package(airlock, tmp_path):

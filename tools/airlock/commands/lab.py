@@ -64,7 +64,10 @@ def grade_lab(args: argparse.Namespace) -> int:
         marks.append(mark)
         if not args.json:
             print(mark, flush=True)
-    print(json.dumps(gradescope_results(lab, marks), indent=2) if args.json else summary(lab, marks))
+    if args.json:
+        print(json.dumps(gradescope_results(lab, marks), indent=2))
+    else:
+        print(summary(lab, marks))
     return 1 if any(mark.failure for mark in marks) else 0
 
 

@@ -5,8 +5,8 @@ from . import canonical_rcx, cr3_switch, exec_opt_out, noflush, sysret_ss, user_
 from .lab import Lab
 
 # In the order of the guide.
-LABS = [module.LAB for module in
-        (cr3_switch, user_nx, noflush, canonical_rcx, sysret_ss, exec_opt_out)]
+LABS = [cr3_switch.LAB, user_nx.LAB, noflush.LAB, canonical_rcx.LAB, sysret_ss.LAB,
+        exec_opt_out.LAB]
 
 
 def find(name: str) -> Lab:

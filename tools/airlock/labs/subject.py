@@ -41,7 +41,7 @@ BOCHS_NO_PCID = Cpu("bochs", "core2_penryn_t9600")
 
 @dataclass
 class Run:
-    """One boot. Asking for something that the probe never got to fails the check, with the cause."""
+    """One boot. Asking for what the probe never got to fails the check, with the cause."""
 
     options: str  # for airlock run
     outcome: Outcome

@@ -26,8 +26,8 @@ def off_the_fast_path(subject: Subject) -> None:
 
 
 @LAB.check(30, "It is on for every vendor, unless the boot options say otherwise",
-           "A virtual CPU may say Intel and behave like AMD, as Bochs does. entry_init has made the "
-           "choice already.")
+           "A virtual CPU may say Intel and behave like AMD, as Bochs does. entry_init has made "
+           "the choice already.")
 def follows_options(subject: Subject) -> None:
     subject.run(BOCHS_INTEL).expect_report("sysret_ss", "fine")
     subject.run(BOCHS_INTEL, "sysret_ss=vendor").expect_report("sysret_ss", "16-bit stack")

@@ -12,7 +12,7 @@ LAB = Lab("user-nx", "NX on the user half", cuts=[
 
 def expect_marking(run: Run, moment: str, nx: int) -> None:
     for index, (kernel, user) in enumerate(zip(*run.tables(moment))):
-        seen = f"{moment}, entry {index} is {kernel:#x} in the kernel PGD and {user:#x} in the user's"
+        seen = f"{moment}, entry {index} is {kernel:#x} (kernel PGD) and {user:#x} (user PGD)"
         if kernel & PRESENT:
             run.expect(kernel & NX == nx and not user & NX, seen)
         else:
