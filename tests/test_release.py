@@ -75,10 +75,23 @@ def test_its_doctor_asks_for_no_compiler(released):
     assert released("doctor").stdout.startswith("Nothing is missing")
 
 
-def test_its_backtraces_name_its_own_sources(released, tree):
-    report = released("run", "--append", "unsafe=exit-cr3", "--", "true", status=125).stderr
-    assert "(kernel/entry/traps.c:" in report or "kernel/" not in report
-    assert str(tree.root) not in report
+def test_its_backtraces_have_lines(released):
+    report = released("run", "--emu", "bochs", "--append", "unsafe=paranoid-cr3", "--", "mov_ss",
+                      status=125).stderr
+    assert "(kernel/entry/traps.c:" in report
+
+
+def test_gdb_shows_its_own_sources(released, unpacked):
+    commands = [word for function in ("main", "entry_SYSCALL_64", "do_syscall_64")
+                for word in ("--ex", f"list {function}", "--ex", "info source")]
+    shown = released("gdb", "--batch", *commands).stdout
+    for name in ("user/hello.c", "kernel/entry/syscall.asm", "kernel/entry/common.c"):
+        assert f"Located in {unpacked / name}" in shown
+
+
+def test_it_writes_a_trace_page(released, home):
+    released("trace", "--html", "trace.html")
+    assert "swapgs" in (home / "trace.html").read_text()
 
 
 def test_it_starts_labs_and_grades_them_given_a_compiler(released, unpacked, home):

@@ -24,8 +24,8 @@ LINK_TARGET = "../lib/airlock/airlock"
 
 def assemble(ours: Tree, root: Path) -> None:
     copy_sources(ours.root, root)
-    built = [ours.iso, ours.kernel, ours.root_archive, *(ours.build_dir / "user").iterdir(),
-             *(ours.build_dir / "labs").iterdir()]
+    built = [ours.iso, ours.kernel, ours.root_archive, ours.build_dir / "root/bin/busybox",
+             *(ours.build_dir / "user").iterdir(), *(ours.build_dir / "labs").iterdir()]
     for path in built:
         copy = root / "build" / path.relative_to(ours.build_dir)
         copy.parent.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from ..tree import Tree
 
 KERNEL_SOURCES = ("boot", "kernel", "linker.ld")
 # The rest of an ISO comes from this tree, so that the kernel is all that differs.
-OTHER_SOURCES = ("Makefile", "iso", "tools", "user")
+OTHER_SOURCES = ("Makefile", "iso", "labs", "tests", "tools", "user")
 
 
 def git(*arguments: str) -> subprocess.CompletedProcess[bytes]:

@@ -6,6 +6,9 @@ import json
 
 from .. import options, packages
 from ..table import format_table
+from ..tree import Tree
+
+RELEASE_GROUPS = ("run", "qemu", "bochs", "gdb")  # a release comes built and tested
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +16,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    listed = packages.load()
+    listed = [package for package in packages.load()
+              if package.group in RELEASE_GROUPS or not Tree().is_release]
     missing = [package for package in listed if not package.present]
     if args.json:
         rows = [{"package": package.name, "group": package.group, "provides": package.provides,
