@@ -31,7 +31,7 @@ def attach(address: str) -> None:
     gdb.execute(f"symbol-file -o {session.get('offset', 0):#x} {quoted(first)}", to_string=True)
     if "program" in session:
         gdb.execute(f"add-symbol-file {quoted(session['kernel'])}", to_string=True)
-    gdb.set_parameter("directories", session["root"])
+    gdb.execute(f"directory {quoted(session['root'])}", to_string=True)
     if session.get("is_32bit"):
         i386.program.load(session["program"], session["offset"])
         print("This is a 32-bit program: trust its code and backtrace, but not its variables.")
