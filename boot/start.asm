@@ -11,6 +11,7 @@ MULTIBOOT2_MAGIC equ 0xe85250d6
 CPUID_EXTENDED   equ 0x80000000
 CPUID_NX_BIT     equ 20
 CPUID_LM_BIT     equ 29
+UART_FORMAT      equ 3
 UART_STATUS      equ 5
 UART_SENT        equ 0x40
 
@@ -27,6 +28,7 @@ section .text
 bits 32
 global start:function
 start:
+    cld
     mov     edi, ebx                    ; kernel_main's argument; CPUID overwrites EBX
 
     mov     esi, PHYS(no_long_mode)
@@ -57,10 +59,16 @@ start:
 
 ; Prints the string at ESI on the console and the log port, and stops the machine.
 refuse_cpu:
+    mov     al, 3                       ; eight bits to a character
+    mov     dx, COM1 + UART_FORMAT
+    out     dx, al
+    mov     dx, COM2 + UART_FORMAT
+    out     dx, al
+.next:
     mov     dx, COM1 + UART_STATUS
     in      al, dx
     test    al, UART_SENT
-    jz      refuse_cpu
+    jz      .next
     lodsb
     test    al, al
     jz      .power_off
@@ -68,8 +76,12 @@ refuse_cpu:
     out     dx, al
     mov     dx, COM2
     out     dx, al
-    jmp     refuse_cpu
+    jmp     .next
 .power_off:
+    mov     esi, PHYS(shutdown)
+    mov     ecx, no_long_mode - shutdown
+    mov     dx, BOCHS_SHUTDOWN_PORT
+    rep outsb
     mov     ax, ACPI_SLEEP
     mov     dx, ACPI_PORT_QEMU
     out     dx, ax
@@ -88,6 +100,7 @@ start64:
     call    rax                         ; leaves the identity mapping behind
 
 section .rodata
+shutdown:     db "Shutdown"
 no_long_mode: db `panic: this CPU has no long mode; Airlock needs an x86-64 CPU\r\n`, 0
 no_nx:        db `panic: this CPU has no NX bit; turn it on in the firmware or CPU model\r\n`, 0
 

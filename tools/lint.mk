@@ -26,7 +26,7 @@ lint-python:
 	$(PYTHON) -m mypy
 
 # $(call check-size,what,limit,paths)
-check-size = lines=$$(cloc --quiet --csv --sum-one $(3) | awk -F, '$$2 == "SUM" { print $$5 }'); \
+check-size = lines=$$(cloc --quiet --force-lang=Assembly,inc --exclude-lang=make --csv --sum-one $(3) | awk -F, '$$2 == "SUM" { print $$5 }'); \
              echo "$(1): $$lines lines of code, of at most $(2)"; [ "$$lines" -le $(2) ]
 
 size: ## count the kernel's lines of code against their limits

@@ -37,19 +37,19 @@ static void tss_init(void) {
     tss.io_bitmap = sizeof(tss); // past the limit: no port is open to programs
 
     u64 base = (u64)&tss;
-    gdt[TSS_SELECTOR / 8] =
+    gdt[GDT_INDEX(TSS_SELECTOR)] =
         (sizeof(tss) - 1) | (base & 0xffffff) << 16 | 0x89UL << 40 | (base >> 24) << 56;
-    gdt[TSS_SELECTOR / 8 + 1] = base >> 32;
+    gdt[GDT_INDEX(TSS_SELECTOR) + 1] = base >> 32;
     asm volatile("ltr %w0" : : "r"(TSS_SELECTOR) : "memory");
 }
 
 // There is no LDT and no 16-bit segment, which is why we need no espfix.
 static void gdt_init(void) {
-    gdt[KERNEL_CS / 8] = DESCRIPTOR_KERNEL_CODE;
-    gdt[KERNEL_DS / 8] = 0x00cf93000000ffff;
-    gdt[USER32_CS / 8] = 0x00cffb000000ffff;
-    gdt[USER_DS / 8] = 0x00cff3000000ffff;
-    gdt[USER_CS / 8] = 0x00affb000000ffff;
+    gdt[GDT_INDEX(KERNEL_CS)] = DESCRIPTOR_KERNEL_CODE;
+    gdt[GDT_INDEX(KERNEL_DS)] = 0x00cf93000000ffff;
+    gdt[GDT_INDEX(USER32_CS)] = 0x00cffb000000ffff;
+    gdt[GDT_INDEX(USER_DS)] = 0x00cff3000000ffff;
+    gdt[GDT_INDEX(USER_CS)] = 0x00affb000000ffff;
     struct table_pointer pointer = {sizeof(gdt) - 1, gdt};
     asm volatile("lgdt %0; lldt %w1" : : "m"(pointer), "r"(0) : "memory");
     WRITE_REGISTER(ss, KERNEL_DS);
@@ -87,6 +87,6 @@ void descriptors_init(void) {
 
 // While the segment is not present, every attempt to load it raises #NP.
 void gdt_offer_user_cs64(bool offered) {
-    gdt[USER_CS / 8] &= ~DESCRIPTOR_PRESENT;
-    gdt[USER_CS / 8] |= offered ? DESCRIPTOR_PRESENT : 0;
+    gdt[GDT_INDEX(USER_CS)] &= ~DESCRIPTOR_PRESENT;
+    gdt[GDT_INDEX(USER_CS)] |= offered ? DESCRIPTOR_PRESENT : 0;
 }

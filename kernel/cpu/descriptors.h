@@ -10,6 +10,7 @@
 enum { KERNEL_CS = 0x10, KERNEL_DS = 0x18, USER32_CS = 0x23, USER_DS = 0x2b, USER_CS = 0x33 };
 enum { TSS_SELECTOR = 0x40, GDT_TLS = 12, TLS_COUNT = 3, GDT_ENTRIES = 16 };
 
+#define GDT_INDEX(selector) ((selector) >> 3)
 #define DESCRIPTOR_KERNEL_CODE 0x00af9b000000ffffUL
 #define DESCRIPTOR_PRESENT BIT(47)
 
@@ -34,7 +35,6 @@ enum vector {
     VECTOR_INT80 = 0x80,
     // Not the CPU's: these mark the other frames in pt_regs.vector.
     VECTOR_SYSCALL = 256,
-    VECTOR_SYSCALL32,
     VECTOR_NONE,
 };
 

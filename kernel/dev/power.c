@@ -2,8 +2,6 @@
 #include "cpu/x86.h"
 #include "dev/serial.h"
 
-enum { BOCHS_SHUTDOWN_PORT = 0x8900 };
-
 void power_off(void) {
     serial_drain();
     for (const char *word = "Shutdown"; *word; word++)

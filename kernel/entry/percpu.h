@@ -1,5 +1,5 @@
 // The few words that entry code needs while the user CR3 is live. The kernel's GS base points here.
-// Meltdown can read them, so they hold nothing that a program must not know.
+// Meltdown can read them: it learns where the program's own PGDs are, and nothing else.
 #pragma once
 
 #include "lib/base.h"

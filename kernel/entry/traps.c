@@ -8,6 +8,7 @@
 
 enum { PF_PRESENT = BIT(0), PF_WRITE = BIT(1), PF_FETCH = BIT(4) };
 enum { DR6_WATCHPOINTS = 0xf, DR6_STEP = BIT(14), DR6_CLEAR = 0xffff0ff0 };
+enum { MSR_MCG_STATUS = 0x17a, MCG_RESTARTABLE = BIT(0) };
 
 u64 nmi_count;
 
@@ -15,13 +16,20 @@ static const struct exception {
     const char *name;
     int signal, code;
 } exceptions[VECTOR_IRQ0] = {
-    [VECTOR_DE] = {"#DE", SIGFPE, FPE_INTDIV}, [VECTOR_DB] = {"#DB", SIGTRAP, TRAP_BRKPT},
-    [VECTOR_BP] = {"#BP", SIGTRAP, SI_KERNEL}, [VECTOR_OF] = {"#OF", SIGSEGV, SI_KERNEL},
-    [VECTOR_BR] = {"#BR", SIGSEGV, SI_KERNEL}, [VECTOR_UD] = {"#UD", SIGILL, ILL_ILLOPN},
-    [VECTOR_DF] = {"#DF", SIGSEGV, SI_KERNEL}, [VECTOR_NP] = {"#NP", SIGBUS, SI_KERNEL},
-    [VECTOR_SS] = {"#SS", SIGBUS, SI_KERNEL},  [VECTOR_GP] = {"#GP", SIGSEGV, SI_KERNEL},
-    [VECTOR_PF] = {"#PF", SIGSEGV, SI_KERNEL}, [VECTOR_MF] = {"#MF", SIGFPE, SI_KERNEL},
-    [VECTOR_AC] = {"#AC", SIGBUS, BUS_ADRALN}, [VECTOR_MC] = {"#MC", SIGBUS, SI_KERNEL},
+    [VECTOR_DE] = {"#DE", SIGFPE, FPE_INTDIV},
+    [VECTOR_DB] = {"#DB", SIGTRAP, TRAP_BRKPT},
+    [VECTOR_BP] = {"#BP", SIGTRAP, SI_KERNEL},
+    [VECTOR_OF] = {"#OF", SIGSEGV, SI_KERNEL},
+    [VECTOR_BR] = {"#BR", SIGSEGV, SI_KERNEL},
+    [VECTOR_UD] = {"#UD", SIGILL, ILL_ILLOPN},
+    [VECTOR_DF] = {"#DF", 0, 0},
+    [VECTOR_NP] = {"#NP", SIGBUS, SI_KERNEL},
+    [VECTOR_SS] = {"#SS", SIGBUS, SI_KERNEL},
+    [VECTOR_GP] = {"#GP", SIGSEGV, SI_KERNEL},
+    [VECTOR_PF] = {"#PF", SIGSEGV, SI_KERNEL},
+    [VECTOR_MF] = {"#MF", SIGFPE, SI_KERNEL},
+    [VECTOR_AC] = {"#AC", SIGBUS, BUS_ADRALN},
+    [VECTOR_MC] = {"#MC", SIGBUS, SI_KERNEL},
     [VECTOR_XM] = {"#XM", SIGFPE, SI_KERNEL},
 };
 
@@ -41,11 +49,15 @@ static void raise_signal(const struct pt_regs *regs, int signal, int code, uaddr
 
 static enum fault handle_page_fault(const struct pt_regs *regs, uaddr address) {
     int access = regs->error_code & PF_WRITE ? PROT_WRITE : PROT_READ;
-    enum fault result;
-    do
-        result = mm_fault(current->mm, address, regs->error_code & PF_FETCH ? PROT_EXEC : access);
-    while (result == FAULT_NO_MEMORY && oom_kill());
-    return result;
+    while (
+        !current->is_killed) { // oom_kill takes its victim's pages, and zeros must not replace them
+        enum fault result =
+            mm_fault(current->mm, address, regs->error_code & PF_FETCH ? PROT_EXEC : access);
+        if (result != FAULT_NO_MEMORY)
+            return result;
+        oom_kill();
+    }
+    return FAULT_NO_MEMORY;
 }
 
 static void user_page_fault(const struct pt_regs *regs) {
@@ -53,6 +65,7 @@ static void user_page_fault(const struct pt_regs *regs) {
     enum fault result = handle_page_fault(regs, address);
     if (result == FAULT_HANDLED || result == FAULT_NO_MEMORY) // the latter has killed us
         return;
+    // The page may be executed, yet the fetch failed. The only other NX bit is in the kernel PGD.
     if (result == FAULT_ALREADY_ALLOWED && regs->error_code & PF_FETCH)
         panic_trap(regs, read_cr3(), read_msr(MSR_KERNEL_GS_BASE),
                    "returned to user mode on the kernel CR3, whose user half is NX");
@@ -71,11 +84,20 @@ static int take_debug_cause(void) {
     return dr6 & DR6_STEP ? TRAP_TRACE : dr6 & DR6_WATCHPOINTS ? TRAP_HWBKPT : TRAP_BRKPT;
 }
 
+// If the CPU says that it can carry on, the damage is the program's alone.
+static void take_machine_check(const struct pt_regs *regs) {
+    if (!(read_msr(MSR_MCG_STATUS) & MCG_RESTARTABLE))
+        panic("#MC in ring 3: machine check at %lx, and the CPU cannot carry on", regs->rip);
+    write_msr(MSR_MCG_STATUS, 0);
+}
+
 static void user_exception(const struct pt_regs *regs) {
     const struct exception *exception = &exceptions[regs->vector];
     int code = exception->code;
     if (regs->vector == VECTOR_DB)
         code = take_debug_cause();
+    else if (regs->vector == VECTOR_MC)
+        take_machine_check(regs);
     else if (regs->vector == VECTOR_MF || regs->vector == VECTOR_XM)
         code = fpu_signal_code(regs->vector == VECTOR_XM);
     raise_signal(regs, exception->name ? exception->signal : SIGSEGV, code,
@@ -85,15 +107,13 @@ static void user_exception(const struct pt_regs *regs) {
 void do_user_trap(struct pt_regs *regs) {
     if (regs->vector == VECTOR_INT80)
         do_int80(regs);
-    else if (regs->vector == VECTOR_SYSCALL32)
-        regs->rax = -ENOSYS;
     else if (regs->vector >= VECTOR_IRQ0)
         irq_dispatch(regs->vector - VECTOR_IRQ0);
     else if (regs->vector == VECTOR_NMI)
         nmi_count++;
     else if (regs->vector == VECTOR_PF)
         user_page_fault(regs);
-    else if (regs->vector == VECTOR_NP && regs->error_code / 8 == USER_CS / 8)
+    else if (regs->vector == VECTOR_NP && GDT_INDEX(regs->error_code) == GDT_INDEX(USER_CS))
         optout_enter_64bit_mode(current->mm); // and the instruction runs again
     else
         user_exception(regs);

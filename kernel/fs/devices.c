@@ -56,12 +56,18 @@ static int port_poll(struct file *file) {
 
 static const struct file_ops port_ops = {.read = port_read, .write = port_write, .poll = port_poll};
 
+// Opening /dev/stdin, /dev/stdout or /dev/stderr duplicates that descriptor.
+const struct file_ops stream_ops;
+
 static void com4_interrupt(void) { io_wake(com4); }
 
 void devices_init(void) {
     ramfs_make_fixed("dev/null", S_IFCHR | 0666, &null_ops);
     ramfs_make_fixed("dev/zero", S_IFCHR | 0666, &zero_ops);
     ramfs_make_fixed("dev/urandom", S_IFCHR | 0666, &random_ops);
+    ramfs_make_fixed("dev/stdin", S_IFCHR | 0666, &stream_ops)->descriptor = 0;
+    ramfs_make_fixed("dev/stdout", S_IFCHR | 0666, &stream_ops)->descriptor = 1;
+    ramfs_make_fixed("dev/stderr", S_IFCHR | 0666, &stream_ops)->descriptor = 2;
     ramfs_make_fixed("dev/com1", S_IFCHR | 0600, &port_ops)->port = COM1;
     ramfs_make_fixed("dev/com3", S_IFCHR | 0600, &port_ops)->port = COM3;
     com4 = ramfs_make_fixed("dev/com4", S_IFCHR | 0600, &port_ops);

@@ -1,14 +1,14 @@
 // Open files, and the descriptors that name them.
 #include "fs/calls.h"
 
-enum { MAX_OPEN_FILES = 2048 };
+enum { MAX_OPEN_FILES = 2048 }; // root may go past it, to clear up
 enum { F_DUPFD, F_GETFD, F_SETFD, F_GETFL, F_SETFL, F_DUPFD_CLOEXEC = 1030 };
 enum { CHANGEABLE_FLAGS = O_APPEND | O_NONBLOCK };
 
 static int open_files;
 
 struct file *file_open(struct inode *inode, int flags) {
-    struct file *file = open_files < MAX_OPEN_FILES ? kmalloc(sizeof(*file)) : NULL;
+    struct file *file = open_files < MAX_OPEN_FILES || is_root() ? kmalloc(sizeof(*file)) : NULL;
     if (!file || (inode->generator && !(file->snapshot = kmalloc(sizeof(*file->snapshot))))) {
         kfree(file);
         return NULL;

@@ -36,7 +36,7 @@ struct inode {
 
     // For some kinds only.
     const struct generator *generator;
-    int pid, port;
+    int pid, port, descriptor;
     u64 bytes_read, bytes_written;
     bool has_reader, has_writer;
 };
@@ -60,6 +60,7 @@ struct files {
 struct path {
     struct inode *directory, *inode;
     char name[NAME_SIZE];
+    bool ends_in_slash;
 };
 
 #define inode_type(inode) ((inode)->mode & S_IFMT)
@@ -70,11 +71,14 @@ struct path {
 
 // ramfs.c
 extern struct inode *root;
+extern int inode_count;
+enum { MAX_INODES = 16384 };
 void ramfs_init(void);
 struct inode *inode_new(u32 mode);
 struct inode *inode_get(struct inode *inode);
 void inode_put(struct inode *inode);
 void inode_touch(struct inode *inode);
+void inode_truncate(struct inode *inode, u64 size);
 bool inode_allows(const struct inode *inode, int access);
 struct inode *directory_find(struct inode *directory, const char *name);
 void directory_add(struct inode *directory, const char *name, struct inode *inode);
@@ -104,6 +108,7 @@ void tell_user(const char *subject, const char *problem);
 
 // Other files.
 void cpio_unpack(const char *archive, size_t size);
+extern const struct file_ops stream_ops;
 void devices_init(void);
 void random_fill(void *buffer, size_t size);
 void tty_init(void);

@@ -1,5 +1,5 @@
-// Reading, writing and waiting. Data passes through a buffer on the kernel stack, so this is the
-// only file that touches a program's buffers or sleeps for I/O.
+// Reading, writing and waiting. Data passes through a buffer on the kernel stack, so pipes,
+// files and devices never see a program's pointers and never sleep.
 #include "dev/clock.h"
 #include "fs/calls.h"
 #include "lib/log.h"
@@ -19,21 +19,14 @@ static bool is_seekable(const struct file *file) { return !file->inode->ops->pol
 
 static long move_chunk(struct file *file, enum direction direction, uaddr address, size_t size) {
     char chunk[CHUNK];
-    long count;
     if (direction == WRITE)
         return copy_from_user(chunk, address, size) ? -EFAULT
                                                     : file->inode->ops->write(file, chunk, size);
     // Checked first, because what is taken from a pipe cannot be put back.
     if (!(size = vma_extent(current->mm, address, size, PROT_WRITE)))
         return -EFAULT;
-    count = file->inode->ops->read(file, chunk, size);
+    long count = file->inode->ops->read(file, chunk, size);
     return count > 0 && copy_to_user(address, chunk, count) ? -EFAULT : count;
-}
-
-// Between chunks. A device can be slow, so any signal ends the call; a file needs a fatal one.
-static bool gives_up(const struct file *file) {
-    preemption_point();
-    return inode_type(file->inode) == S_IFCHR ? signal_pending() : current->is_killed;
 }
 
 // A write waits until all is written. A read waits only while it has nothing, and if `may_wait`.
@@ -45,7 +38,7 @@ static long transfer(struct file *file, enum direction direction, uaddr buffer, 
         return -EFAULT;
     long done = 0, count = 0;
     file->users++; // another thread may close it while we sleep
-    while ((size_t)done < size && !(done && gives_up(file))) {
+    while ((size_t)done < size && !current->is_killed) {
         count = move_chunk(file, direction, buffer + done, MIN(size - done, CHUNK));
         bool waits = !(file->flags & O_NONBLOCK) && (direction == WRITE || (may_wait && !done));
         if (count == -EAGAIN && waits && !(count = sleep_interruptible(file->inode, FOREVER)))
@@ -56,6 +49,8 @@ static long transfer(struct file *file, enum direction direction, uaddr buffer, 
         file->offset += count;
         if (direction == READ && count < CHUNK)
             break;
+        if (count == CHUNK)
+            preemption_point();
     }
     file_put(file);
     return done ? done : count;
@@ -144,7 +139,7 @@ long sys_ftruncate(int descriptor, long size) {
         return -EINVAL;
     if (size > BLOB_MAX)
         return -EFBIG;
-    blob_resize(&file->inode->data, size);
+    inode_truncate(file->inode, size);
     return 0;
 }
 

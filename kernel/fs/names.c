@@ -30,8 +30,8 @@ static int check_removable(const struct path *path) {
 
 static int create(struct path *path, u32 type, u32 mode) {
     int error = path->inode ? -EEXIST : check_changeable(path->directory);
-    if (error)
-        return error;
+    if (error || inode_count >= MAX_INODES) // pipes and /proc may go past it, so fork still works
+        return error ? error : -ENOSPC;
     if (!(path->inode = inode_new(type | (mode & S_PERMISSIONS & ~current->process->files->umask))))
         return -ENOSPC;
     path->inode->uid = current->process->uid.effective;
@@ -54,6 +54,10 @@ long sys_openat(int at, uaddr path_text, int flags, u32 mode) {
     struct path path;
     bool must_be_new = flags & O_CREAT && flags & O_EXCL;
     int error = path_resolve(at, path_text, !must_be_new && !(flags & O_NOFOLLOW), &path);
+    if (!error && flags & O_CREAT && path.ends_in_slash)
+        return -EISDIR;
+    if (!error && path.inode && path.inode->ops == &stream_ops)
+        return sys_dup(path.inode->descriptor);
     if (!error && (!path.inode || must_be_new))
         error = flags & O_CREAT ? create(&path, S_IFREG, mode) : -ENOENT;
     else if (!error)
@@ -62,7 +66,7 @@ long sys_openat(int at, uaddr path_text, int flags, u32 mode) {
         return error;
     int descriptor = descriptor_add(file_open(path.inode, flags), 0, flags & O_CLOEXEC);
     if (descriptor >= 0 && flags & O_TRUNC)
-        blob_resize(&path.inode->data, 0);
+        inode_truncate(path.inode, 0);
     return descriptor;
 }
 
@@ -170,9 +174,9 @@ static long put_entry(uaddr at, size_t room, const struct inode *inode, const ch
         u64 number, next;
         u16 size;
         u8 type;
-        char name[NAME_SIZE];
+        char name[NAME_SIZE + 5]; // to the end of the struct: padding would leak the stack
     } entry = {inode->number, next, 0, inode_type(inode) >> 12, ""};
-    size_t length = format(entry.name, sizeof(entry.name), "%s", name);
+    size_t length = format(entry.name, NAME_SIZE, "%s", name);
     entry.size = ALIGN_UP(offsetof(struct linux_dirent64, name) + length + 1, 8);
     return entry.size > room ? 0 : copy_to_user(at, &entry, entry.size) ? -EFAULT : entry.size;
 }

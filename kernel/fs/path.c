@@ -11,6 +11,12 @@ long link_read(struct inode *link, char target[NAME_SIZE]) {
     return length;
 }
 
+static const char *skip_slashes(const char *text) {
+    while (*text == '/')
+        text++;
+    return text;
+}
+
 // Moves `path` one name further.
 static int step(struct path *path, const char *name, size_t length) {
     if (!path->inode)
@@ -31,14 +37,14 @@ static int step(struct path *path, const char *name, size_t length) {
 static int walk(struct inode *start, const char *text, bool follow, int *links, struct path *path) {
     if (!*text)
         return -ENOENT;
-    path->directory = path->inode = *text == '/' ? root : start;
-    path->name[0] = '\0';
-    for (size_t length; *text; text += length ? length : 1) {
-        if (!(length = length_until(text, "/")))
-            continue;
+    start = *text == '/' ? root : start;
+    *path = (struct path){.directory = start, .inode = start};
+    for (text = skip_slashes(text); *text;) {
+        size_t length = length_until(text, "/");
+        bool has_slash = text[length];
         int error = step(path, text, length);
-        if (!error && path->inode && inode_type(path->inode) == S_IFLNK &&
-            (follow || text[length])) {
+        text = skip_slashes(text + length);
+        if (!error && path->inode && inode_type(path->inode) == S_IFLNK && (follow || *text)) {
             char target[NAME_SIZE];
             error = ++*links > MAX_LINKS ? -ELOOP : (int)link_read(path->inode, target);
             if (error >= 0)
@@ -46,7 +52,8 @@ static int walk(struct inode *start, const char *text, bool follow, int *links, 
         }
         if (error)
             return error;
-        if (text[length] && path->inode && inode_type(path->inode) != S_IFDIR)
+        path->ends_in_slash = has_slash;
+        if (has_slash && path->inode && inode_type(path->inode) != S_IFDIR)
             return -ENOTDIR;
     }
     return 0;
@@ -69,6 +76,8 @@ static int resolve(int at, const char *text, int flags, struct path *path) {
 
 static int find(int at, const char *text, int flags, struct inode **inode) {
     struct path path;
+    if (*text && text[strlen(text) - 1] == '/')
+        flags &= ~AT_SYMLINK_NOFOLLOW; // "link/" is the directory that it points to
     int error = resolve(at, text, flags, &path);
     *inode = error ? NULL : path.inode;
     return error ? error : *inode ? 0 : -ENOENT;

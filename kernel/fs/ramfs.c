@@ -4,10 +4,8 @@
 #include "lib/log.h"
 #include "sched/task.h"
 
-enum { MAX_INODES = 16384 };
-
 struct inode *root;
-static int inode_count;
+int inode_count;
 static u64 last_serial = 1; // numbers inodes and directory positions; 0 and 1 are "." and ".."
 
 static long data_read(struct file *file, void *buffer, size_t size) {
@@ -26,7 +24,7 @@ static long data_write(struct file *file, const void *buffer, size_t size) {
 static const struct file_ops data_ops = {.read = data_read, .write = data_write};
 
 struct inode *inode_new(u32 mode) {
-    struct inode *inode = inode_count < MAX_INODES ? kmalloc(sizeof(*inode)) : NULL;
+    struct inode *inode = kmalloc(sizeof(*inode));
     if (!inode)
         return NULL;
     inode_count++;
@@ -55,6 +53,11 @@ void inode_put(struct inode *inode) {
 
 void inode_touch(struct inode *inode) {
     inode->modified = (clock_boot_time + clock_now()) / NS_PER_SECOND;
+}
+
+void inode_truncate(struct inode *inode, u64 size) {
+    blob_resize(&inode->data, size);
+    inode_touch(inode);
 }
 
 bool inode_allows(const struct inode *inode, int access) {

@@ -6,7 +6,7 @@ enum { STATX_BASIC_STATS = 0x7ff, UTIME_NOW = (1 << 30) - 1, UTIME_OMIT = (1 << 
 
 struct stat {
     u64 device, number, links;
-    u32 mode, uid, gid;
+    u32 mode, uid, gid, padding;
     u64 device_number, size, block_size, blocks, times[3][2], reserved[3];
 };
 

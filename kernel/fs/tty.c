@@ -83,10 +83,9 @@ static void receive(u8 c) {
     if (signal && settings.local & ISIG) {
         echo(c);
         taken = committed = typed;
-        for_each_process(process) {
+        for_each_process(process)
             if (process->pgid == foreground_group)
                 signal_process(process, signal, (struct signal_info){.code = SI_KERNEL});
-        }
     } else if (settings.local & ICANON) {
         edit_line(c);
     } else {

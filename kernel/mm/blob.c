@@ -3,7 +3,7 @@
 static u64 quota_used;
 
 static void *take_page(const struct blob *blob) {
-    void *page = blob->has_quota && quota_used >= frames_total / 2 ? NULL : pages_alloc(1);
+    void *page = blob->has_quota && quota_used >= frames_total / 2 ? NULL : page_alloc();
     quota_used += page && blob->has_quota;
     return page;
 }

@@ -38,18 +38,13 @@ void frame_put(u64 frame) {
 
 bool frame_is_shared(u64 frame) { return counts[frame / PAGE_SIZE] > FREE + 1; }
 
-// `count` is 1, or 2 for an aligned pair.
-void *pages_alloc(unsigned count) {
-    u64 end = frames_end / PAGE_SIZE;
-    while (lowest_free < end && counts[lowest_free] != FREE)
+void *page_alloc(void) {
+    if (!frames_free)
+        return NULL;
+    while (counts[lowest_free] != FREE)
         lowest_free++;
-    for (u64 number = ALIGN_UP(lowest_free, count); number + count <= end; number += count) {
-        if (counts[number] == FREE && counts[number + count - 1] == FREE) {
-            frames_for_each(number * PAGE_SIZE, (number + count) * PAGE_SIZE, frame_get);
-            return memset(phys_to_virt(number * PAGE_SIZE), 0, count * PAGE_SIZE);
-        }
-    }
-    return NULL;
+    frame_get(lowest_free * PAGE_SIZE);
+    return memset(phys_to_virt(lowest_free * PAGE_SIZE), 0, PAGE_SIZE);
 }
 
 // Objects are laid end to end in a page. Each counts as a user of it, so the last one frees it.
@@ -62,7 +57,7 @@ void *kmalloc(size_t size) {
         frame_get(virt_to_phys(heap_page));
         heap_used += size;
     } else {
-        heap_page = pages_alloc(1);
+        heap_page = page_alloc();
         heap_used = size;
     }
     return heap_page ? heap_page + heap_used - size : NULL;

@@ -11,7 +11,7 @@ void frame_get(u64 frame);
 void frame_put(u64 frame);
 bool frame_is_shared(u64 frame);
 
-// These return zeroed memory, or NULL. kfree frees an object or a single page.
-void *pages_alloc(unsigned count);
+// These return zeroed memory, or NULL. kfree frees either kind.
+void *page_alloc(void);
 void *kmalloc(size_t size);
 void kfree(void *object);

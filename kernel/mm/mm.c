@@ -2,19 +2,24 @@
 #include "mm/pti.h"
 #include "mm/tlb.h"
 
+// A pool, because fragmented memory may have no two free frames side by side. A pair is in use
+// while its last kernel entry is set. Each task needs one at most, and execve one more.
+enum { KERNEL_IMAGE_ENTRY = TABLE_ENTRIES - 1 };
+static _Alignas(2 * PAGE_SIZE) pte_t pgd_pairs[MAX_TASKS + 1][2 * TABLE_ENTRIES];
+
 struct mm *mm_create(void) {
-    struct mm *mm = kmalloc(sizeof(*mm));
-    if (!mm || !(mm->pgd = pages_alloc(2))) {
-        kfree(mm);
+    size_t pair = 0;
+    while (pair < ARRAY_SIZE(pgd_pairs) && pgd_pairs[pair][KERNEL_IMAGE_ENTRY])
+        pair++;
+    struct mm *mm = pair < ARRAY_SIZE(pgd_pairs) ? kmalloc(sizeof(*mm)) : NULL;
+    if (!mm)
         return NULL;
-    }
-    memcpy(mm->pgd, init_mm.pgd, 2 * PAGE_SIZE); // both upper halves; the lower ones are empty
+    mm->pgd = memcpy(pgd_pairs[pair], init_mm.pgd, sizeof(pgd_pairs[pair])); // the upper halves
     mm->users = 1;
     return mm;
 }
 
-// Parent and child share every page, and the private ones become read-only until one of them
-// writes.
+// Parent and child share every page. Private ones are read-only until one of the two writes.
 struct mm *mm_fork(struct mm *parent) {
     struct mm *child = mm_create();
     if (!child)
@@ -53,7 +58,7 @@ void mm_put(struct mm *mm) {
         next = vma->next;
         kfree(vma);
     }
-    frames_for_each(virt_to_phys(mm->pgd), virt_to_phys(mm->pgd) + 2 * PAGE_SIZE, frame_put);
+    mm->pgd[KERNEL_IMAGE_ENTRY] = 0;
     kfree(mm);
 }
 

@@ -27,8 +27,7 @@ static void taint(void) {
     if (tainted & TAINT_PTI_EXEMPTION)
         return;
     tainted |= TAINT_PTI_EXEMPTION;
-    klog("pti: pid %d (%s) is exempt from isolation; the kernel is now tainted",
-         current->process->pid, current->process->name);
+    klog("pti: pid %d is exempt from isolation; the kernel is now tainted", current->process->pid);
     if (!cpu.smep)
         klog("pti: warning: with neither NX nor SMEP, the kernel can execute an exempt program");
 }
@@ -56,15 +55,14 @@ long optout_prctl(int code, u64 argument) {
     if (argument && !(may_opt_out() && is_alone))
         return -EPERM;
 
-    // Any setter ends the 32-bit exemption. Otherwise: set, jump to 64-bit code, clear, and keep
-    // it.
+    // Any setter ends the 32-bit exemption. Otherwise set, jump, clear would keep it.
     unsigned exemptions = mm->exemptions & ~EXEMPT_COMPAT;
     if (code == ARCH_DISABLE_PTI_NEXT)
         current->process->exempt_at_next_exec = argument;
     else if (code == ARCH_DISABLE_PTI_TREE)
         exemptions = argument ? exemptions | EXEMPT_TREE : exemptions & ~EXEMPT_TREE;
     else
-        exemptions = argument ? exemptions | EXEMPT_NOW : 0;
+        exemptions = argument ? exemptions | EXEMPT_NOW : 0; // clearing NOW clears TREE too
 
     set_exemptions(mm, exemptions, "isolated (32-bit, but called an opt-out setter)");
     if (exemptions)

@@ -1,5 +1,5 @@
-// The pages behind a program's ranges: demand paging and copy-on-write. Every change to a user
-// page-table entry is made here, next to its TLB flush.
+// The pages behind a program's ranges: demand paging and copy-on-write. Each change to a present
+// page stands next to its TLB flush.
 #include "mm/pti.h"
 #include "mm/tlb.h"
 
@@ -16,8 +16,9 @@ static pte_t make_pte(const struct vma *vma, u64 frame) {
     return pte;
 }
 
+// Built from the user PGD, so that the live kernel PGD never has the entry without its NX bit.
 static pte_t *user_pte_create(struct mm *mm, uaddr address) {
-    pte_t *pte = pte_create(mm->pgd, address, LEVEL_PTE);
+    pte_t *pte = pte_create(user_pgd(mm), address, LEVEL_PTE);
     pti_sync_pgds(mm, table_index(address, LEVEL_PGD));
     return pte;
 }
@@ -48,9 +49,8 @@ int pages_share(struct mm *to, uaddr target, struct mm *from, const struct vma *
 
 void pages_protect(struct mm *mm, const struct vma *vma) {
     uaddr address = vma->start;
-    for_each_pte(pte, mm->pgd, address, vma->end) {
+    for_each_pte(pte, mm->pgd, address, vma->end)
         *pte = make_pte(vma, *pte & PTE_FRAME);
-    }
     tlb_flush_range(mm, vma->start, vma->end);
 }
 
@@ -70,7 +70,7 @@ void pages_unmap(struct mm *mm, uaddr start, uaddr end) {
 static enum fault copy_on_write(struct mm *mm, const struct vma *vma, uaddr page, pte_t *pte) {
     u64 frame = *pte & PTE_FRAME;
     if (frame_is_shared(frame)) {
-        void *copy = pages_alloc(1);
+        void *copy = page_alloc();
         if (!copy)
             return FAULT_NO_MEMORY;
         memcpy(copy, phys_to_virt(frame), PAGE_SIZE);
@@ -99,7 +99,7 @@ enum fault mm_fault(struct mm *mm, uaddr address, int access) {
         return FAULT_ALREADY_ALLOWED;
     if (vma->flags & VMA_FILE)
         return FAULT_PAST_FILE;
-    void *page = pages_alloc(1);
+    void *page = page_alloc();
     if (!page)
         return FAULT_NO_MEMORY;
     *pte = make_pte(vma, virt_to_phys(page));

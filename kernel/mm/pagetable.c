@@ -7,7 +7,7 @@ pte_t *pte_create(pte_t *pgd, u64 address, enum level level) {
     for (enum level at = LEVEL_PGD; at > level; at--) {
         pte_t *entry = &table[table_index(address, at)];
         if (!*entry) {
-            void *page = pages_alloc(1);
+            void *page = page_alloc();
             if (!page)
                 return NULL;
             *entry = virt_to_phys(page) | PTE_PRESENT | PTE_WRITE | PTE_ACCESSED |

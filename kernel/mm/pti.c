@@ -58,13 +58,12 @@ void pti_map_shared(u64 address, pte_t pte) {
 
 bool pti_isolates(const struct mm *mm) { return pti_enabled && !mm->exemptions; }
 
-// Copies a lower-half entry from the kernel PGD to the user PGD, and makes the kernel's copy NX.
+// Copies a lower-half entry from the user PGD to the kernel PGD, and makes the kernel's copy NX.
 // A return to user mode on the wrong CR3 then faults at once, instead of silently losing isolation,
 // and the kernel cannot be tricked into running user code. An exempt program runs on the kernel
 // PGD, so its address space, and no other, goes without.
 void pti_sync_pgds(struct mm *mm, u64 index) {
-    pte_t entry = mm->pgd[index] & ~PTE_NX;
-    user_pgd(mm)[index] = entry;
+    pte_t entry = user_pgd(mm)[index];
     if (entry && pti_isolates(mm) && !(options.unsafe & UNSAFE_USER_NX))
         entry |= PTE_NX;
     mm->pgd[index] = entry;

@@ -33,8 +33,7 @@ uaddr vma_find_gap(struct mm *mm, u64 size, uaddr ceiling) {
     }
 }
 
-// How many of the `size` bytes at `start` are mapped with at least `prot`, up to the first that is
-// not.
+// How far from `start`, up to `size` bytes, memory is mapped with at least `prot`.
 size_t vma_extent(struct mm *mm, uaddr start, size_t size, int prot) {
     uaddr reached = start;
     const struct vma *vma = *link_after(mm, start);
@@ -49,11 +48,12 @@ static struct vma *vma_new(struct mm *mm) {
     return vma;
 }
 
-static void vma_remove(struct mm *mm, struct vma **link) {
-    struct vma *vma = *link;
-    *link = vma->next;
+// Returns the range that followed it.
+static struct vma *vma_free(struct mm *mm, struct vma *vma) {
+    struct vma *next = vma->next;
     mm->vma_count--;
     kfree(vma);
+    return next;
 }
 
 // Makes `address` a boundary between ranges.
@@ -75,7 +75,7 @@ static void merge_neighbours(struct mm *mm) {
         while (vma->next && vma->next->start == vma->end && vma->next->prot == vma->prot &&
                vma->next->flags == vma->flags) {
             vma->end = vma->next->end;
-            vma_remove(mm, &vma->next);
+            vma->next = vma_free(mm, vma->next);
         }
     }
 }
@@ -84,13 +84,12 @@ int vma_unmap(struct mm *mm, uaddr start, uaddr end) {
     if (split(mm, start) || split(mm, end))
         return -ENOMEM;
     for (struct vma **link = link_after(mm, start); *link && (*link)->start < end;)
-        vma_remove(mm, link);
+        *link = vma_free(mm, *link);
     pages_unmap(mm, start, end);
     return 0;
 }
 
-// Files are in RAM already, so their pages are mapped at once, and a range never needs its file
-// again.
+// Files are in RAM, so their pages are mapped at once, and a range never needs its file again.
 static int map_contents(struct mm *mm, const struct vma *vma, struct blob *contents, u64 offset) {
     for (uaddr at = vma->start; at < vma->end && offset < contents->size; at += PAGE_SIZE) {
         void *page = blob_page(contents, offset, true);
@@ -111,7 +110,7 @@ int vma_map(struct mm *mm, struct vma wanted, struct blob *contents, u64 offset)
     wanted.flags |= contents ? VMA_FILE : 0;
     if (vma_unmap(mm, wanted.start, wanted.end) ||
         (contents && map_contents(mm, &wanted, contents, offset))) {
-        vma_remove(mm, &vma);
+        vma_free(mm, vma);
         return -ENOMEM;
     }
     struct vma **link = link_after(mm, wanted.start);

@@ -45,8 +45,8 @@ static int parse_script_line(struct exec *exec, char *line) {
     while (line[length - 1] == ' ' || line[length - 1] == '\t')
         length--;
     line[length] = '\0';
-    char *interpreter = skip_blanks(line + 2),
-         *end = interpreter + length_until(interpreter, " \t");
+    char *interpreter = skip_blanks(line + 2);
+    char *end = interpreter + length_until(interpreter, " \t");
     if (!exec->word_count)
         exec->words[exec->word_count++] = exec->path;
     if (*end)

@@ -47,7 +47,8 @@ void notify_parent(struct process *child) {
 // For exit and execve. Whoever waited for us to be done with the memory may go on.
 void leave_address_space(struct mm *next) {
     const u32 zero = 0;
-    if (current->clear_child_tid && !copy_to_user(current->clear_child_tid, &zero, sizeof(zero)))
+    if (current->clear_child_tid && current->mm->users > 1 &&
+        !copy_to_user(current->clear_child_tid, &zero, sizeof(zero)))
         futex_wake_one(current->clear_child_tid);
     current->clear_child_tid = 0;
     if (current->process->holds_vfork_parent)
@@ -108,11 +109,8 @@ long sys_exit_group(int status) {
     sys_exit(status);
 }
 
-// Kills whoever has the most memory, and takes the pages at once: the victim will never look at
-// them again. Returns false if there is no point in the caller trying again.
-bool oom_kill(void) {
-    if (current->is_killed)
-        return false;
+// Kills whoever has the most memory, and takes the pages at once, so that the caller need not wait.
+void oom_kill(void) {
     const struct task *victim = current;
     u64 most = 0;
     for_each_task(task) {
@@ -124,12 +122,10 @@ bool oom_kill(void) {
     }
     klog("out of memory: killed pid %d (%s), which had %lu KiB", victim->process->pid,
          victim->process->name, most * PAGE_SIZE / 1024);
-    for_each_task(task) {
+    for_each_task(task)
         if (task->mm == victim->mm)
             process_kill(task->process, SIGKILL);
-    }
     mm_empty(victim->mm);
-    return !current->is_killed;
 }
 
 static long report_child(struct process *child, uaddr status, uaddr usage) {

@@ -37,14 +37,12 @@ struct task *process_task(const struct process *process) {
 }
 
 static bool id_is_taken(int id) {
-    for_each_task(task) {
+    for_each_task(task)
         if (task->tid == id)
             return true;
-    }
-    for_each_process(process) {
+    for_each_process(process)
         if (process->pid == id || process->pgid == id || process->sid == id)
             return true;
-    }
     return false;
 }
 

@@ -11,10 +11,9 @@ static struct task *next_runnable(void) {
     for (struct task *task = current->next; task; task = task->next)
         if (task->state == TASK_RUNNABLE)
             return task;
-    for_each_task(task) {
+    for_each_task(task)
         if (task->state == TASK_RUNNABLE)
             return task;
-    }
     return NULL;
 }
 
@@ -86,10 +85,9 @@ void wake_task(struct task *task) {
 }
 
 void wake_up(const void *channel) {
-    for_each_task(task) {
+    for_each_task(task)
         if (task->channel == channel)
             wake_task(task);
-    }
 }
 
 long sys_sched_yield(void) {

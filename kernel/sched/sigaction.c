@@ -6,16 +6,16 @@ enum { SIG_BLOCK, SIG_UNBLOCK, SIG_SETMASK };
 enum { MINSIGSTKSZ = 2048 };
 
 // In both ABIs, three words and then a 64-bit mask.
-long sys_rt_sigaction(int signal, uaddr new, uaddr old, size_t set_size) {
+long sys_rt_sigaction(int signal, uaddr wanted, uaddr previous, size_t set_size) {
     if (set_size != sizeof(u64) || signal < 1 || signal > NSIG ||
-        (new && (signal == SIGKILL || signal == SIGSTOP)))
+        (wanted && (signal == SIGKILL || signal == SIGSTOP)))
         return -EINVAL;
     struct signal_action before = current->process->actions[signal];
     size_t words = offsetof(struct signal_action, mask), mask_at = 3 * user_word_size();
-    if (new) {
+    if (wanted) {
         struct signal_action after = {.is_32bit = in_compat_syscall()};
-        if (words_from_user(&after, new, words) ||
-            copy_from_user(&after.mask, new + mask_at, set_size))
+        if (words_from_user(&after, wanted, words) ||
+            copy_from_user(&after.mask, wanted + mask_at, set_size))
             return -EFAULT;
         current->process->actions[signal] = after;
         if (after.handler == SIG_IGN) {
@@ -23,23 +23,23 @@ long sys_rt_sigaction(int signal, uaddr new, uaddr old, size_t set_size) {
             current->pending.set &= ~SIGNAL_BIT(signal);
         }
     }
-    if (old &&
-        (words_to_user(old, &before, words) || copy_to_user(old + mask_at, &before.mask, set_size)))
+    if (previous && (words_to_user(previous, &before, words) ||
+                     copy_to_user(previous + mask_at, &before.mask, set_size)))
         return -EFAULT;
     return 0;
 }
 
-long sys_rt_sigprocmask(int how, uaddr new, uaddr old, size_t set_size) {
+long sys_rt_sigprocmask(int how, uaddr wanted, uaddr previous, size_t set_size) {
     u64 set, before = current->blocked;
-    if (set_size != sizeof(set) || (new && (how < SIG_BLOCK || how > SIG_SETMASK)))
+    if (set_size != sizeof(set) || (wanted && (how < SIG_BLOCK || how > SIG_SETMASK)))
         return -EINVAL;
-    if (new &&copy_from_user(&set, new, sizeof(set)))
+    if (wanted && copy_from_user(&set, wanted, sizeof(set)))
         return -EFAULT;
-    if (new)
+    if (wanted)
         signal_set_blocked(how == SIG_BLOCK     ? before | set
                            : how == SIG_UNBLOCK ? before & ~set
                                                 : set);
-    return old ? copy_to_user(old, &before, sizeof(before)) : 0;
+    return previous ? copy_to_user(previous, &before, sizeof(before)) : 0;
 }
 
 long sys_rt_sigpending(uaddr set, size_t set_size) {
@@ -71,10 +71,10 @@ struct signal_stack signal_stack_state(uaddr stack_pointer) {
     return stack;
 }
 
-long sys_sigaltstack(uaddr new, uaddr old) {
+long sys_sigaltstack(uaddr wanted, uaddr previous) {
     struct signal_stack after, before = signal_stack_state(task_regs(current)->rsp);
-    if (new) {
-        if (words_from_user(&after, new, sizeof(after)))
+    if (wanted) {
+        if (words_from_user(&after, wanted, sizeof(after)))
             return -EFAULT;
         if (before.flags == SS_ONSTACK)
             return -EPERM;
@@ -85,5 +85,5 @@ long sys_sigaltstack(uaddr new, uaddr old) {
             return -ENOMEM;
         current->signal_stack = flags == SS_DISABLE ? (struct signal_stack){0} : after;
     }
-    return old ? words_to_user(old, &before, sizeof(before)) : 0;
+    return previous ? words_to_user(previous, &before, sizeof(before)) : 0;
 }

@@ -46,8 +46,7 @@ static void fill_siginfo(u32 *siginfo, int union_at, int signal, struct signal_i
     siginfo[union_at + 2] = info.status;
 }
 
-// The push functions take a frame at `at` with the FPU state at `fpu`, and set the handler's
-// arguments.
+// Each push function writes its frame at `at`, and sets the handler's arguments.
 static int push64(struct pt_regs *regs, uaddr at, uaddr fpu, int signal, struct signal_info info,
                   u64 mask) {
     struct frame64 frame = {.restorer = current->process->actions[signal].restorer,
@@ -123,7 +122,7 @@ int signal_frame_push(struct pt_regs *regs, int signal, struct signal_info info,
     // Aligned as if the handler had just been called.
     uaddr at = action->is_32bit ? ALIGN_DOWN(fpu_at - FSAVE_SIZE - sizeof(struct frame32), 16) - 4
                                 : ALIGN_DOWN(fpu_at - sizeof(struct frame64), 16) - 8;
-    if ((switches_stack || stack.flags == SS_ONSTACK) && at < stack.base)
+    if ((switches_stack || stack.flags == SS_ONSTACK) && at <= stack.base)
         return -EFAULT;
 
     struct fpu fpu = {0};
@@ -145,8 +144,7 @@ static long bad_frame(void) {
     return 0;
 }
 
-// RPL 3 is all that CS and SS need. If they are otherwise wrong, IRET will say so: see
-// fixup_bad_iret.
+// RPL 3 is all that CS and SS need. IRET finds any other fault in them: see fixup_bad_iret.
 static long resume(struct pt_regs *regs, u16 cs, u16 ss, u64 flags, uaddr fpu_at, u64 mask) {
     regs->cs = cs | 3;
     regs->ss = ss | 3;

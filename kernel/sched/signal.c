@@ -11,8 +11,9 @@ static void send(struct process *process, struct pending_signals *pending, int s
     // The machine stops when init does, so init gets only the signals that it asked for.
     if (!signal || (process->pid == INIT_PID && process->actions[signal].handler == SIG_DFL))
         return;
-    if (signal == SIGKILL)
-        process_kill(process, SIGKILL);
+    bool is_fatal = process->actions[signal].handler == SIG_DFL &&
+                    !((HARMLESS | STOPPING) & SIGNAL_BIT(signal)) &&
+                    (!process->is_stopped || signal == SIGKILL);
     if (signal == SIGCONT) {
         process->is_stopped = false;
         process->pending.set &= ~STOPPING;
@@ -21,6 +22,9 @@ static void send(struct process *process, struct pending_signals *pending, int s
     pending->info[signal - 1] = info;
     exit_work_pending = true;
     for_each_task(task) {
+        bool may_take_it = pending == &task->pending || pending == &task->process->pending;
+        if (is_fatal && may_take_it && !(task->blocked & SIGNAL_BIT(signal)))
+            process_kill(process, signal); // now, so that it ends long calls and a vfork's wait
         if (task->process == process)
             wake_task(task);
     }
@@ -97,6 +101,7 @@ static void run_handler(struct pt_regs *regs, int signal, struct signal_info inf
                        (action->flags & SA_NODEFER ? 0 : SIGNAL_BIT(signal)));
     if (action->flags & SA_RESETHAND)
         action->handler = SIG_DFL;
+    preemption_point(); // IRET may refuse the handler again and again, and never reach ring 3
 }
 
 static void act_on(struct pt_regs *regs, struct pending_signals *pending, int signal) {

@@ -1,7 +1,7 @@
 // Tasks (threads) and the processes that they belong to.
 //
-// There is one CPU, interrupts are off in the kernel, and a task gives up the CPU only by calling
-// schedule(). So nothing needs a lock, but anything may have changed after a sleep.
+// There is one CPU, and the kernel runs with interrupts off. Only schedule() and preemption_point()
+// let an interrupt or another task in. So there are no locks, but anything may change there.
 #pragma once
 
 #include "cpu/fpu.h"
@@ -105,7 +105,7 @@ void kill_threads(const struct process *process, const struct task *spared);
 void process_kill(struct process *process, int wait_status);
 void notify_parent(struct process *child);
 void leave_address_space(struct mm *next);
-bool oom_kill(void);
+void oom_kill(void);
 _Noreturn long sys_exit(int status);
 _Noreturn long sys_exit_group(int status);
 long sys_wait4(int pid, uaddr status, int flags, uaddr usage);

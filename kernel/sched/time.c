@@ -12,10 +12,9 @@ static void tick(void) {
     u64 now = clock_now();
     if (current->state == TASK_RUNNABLE)
         current->process->cpu_time += NS_PER_SECOND / HZ;
-    for_each_task(task) {
+    for_each_task(task)
         if (now >= task->deadline)
             wake_task(task);
-    }
     for_each_process(process) {
         if (process->alarm_at && now >= process->alarm_at) {
             process->alarm_at = process->alarm_interval ? now + process->alarm_interval : 0;

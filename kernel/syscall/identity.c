@@ -84,9 +84,8 @@ long sys_setpgid(int pid, int pgid) {
         return -ESRCH;
     pgid = pgid ? pgid : process->pid;
     bool group_exists = pgid == process->pid;
-    for_each_process(member) {
+    for_each_process(member)
         group_exists |= member->pgid == pgid && member->sid == self->sid;
-    }
     if (!group_exists || process->sid != self->sid || process->sid == process->pid)
         return -EPERM;
     process->pgid = pgid;

@@ -87,18 +87,18 @@ long sys_mprotect(uaddr address, u64 size, int prot) {
 // Maps the pages of `old` at `start`, in a range of `size` bytes, and unmaps `old`.
 static long move(struct vma old, uaddr start, u64 size) {
     struct mm *mm = current->mm;
-    struct vma new = {start, start + size, old.prot, old.flags, NULL}, kept = old;
+    struct vma target = {start, start + size, old.prot, old.flags, NULL}, kept = old;
     kept.end = MIN(old.end, old.start + size);
-    if (vma_map(mm, new, NULL, 0))
+    if (vma_map(mm, target, NULL, 0))
         return -ENOMEM;
     if (pages_share(mm, start, mm, &kept) || vma_unmap(mm, old.start, old.end)) {
-        vma_unmap(mm, new.start, new.end);
+        vma_unmap(mm, target.start, target.end);
         return -ENOMEM;
     }
     return (long)start;
 }
 
-long sys_mremap(uaddr old, u64 old_size, u64 new_size, int flags, uaddr new) {
+long sys_mremap(uaddr old, u64 old_size, u64 new_size, int flags, uaddr target) {
     struct mm *mm = current->mm;
     if (flags & ~(MREMAP_MAYMOVE | MREMAP_FIXED) || flags == MREMAP_FIXED || !old_size ||
         !new_size || !is_page_range(old, old_size) || new_size > USER_END)
@@ -109,10 +109,12 @@ long sys_mremap(uaddr old, u64 old_size, u64 new_size, int flags, uaddr new) {
         return -EFAULT;
     struct vma range = {old, old + whole_pages(old_size), found->prot, found->flags, NULL};
 
+    if (range.flags & VMA_FILE && old + new_size > range.end)
+        return -ENOMEM; // the range no longer knows its file
     if (flags & MREMAP_FIXED) {
-        bool overlaps = new < range.end &&old < new + new_size;
-        return overlaps || place(new, new_size, MAP_FIXED) < 0 ? -EINVAL
-                                                               : move(range, new, new_size);
+        bool overlaps = target < range.end && old < target + new_size;
+        return overlaps || place(target, new_size, MAP_FIXED) < 0 ? -EINVAL
+                                                                  : move(range, target, new_size);
     }
     struct vma growth = {range.end, old + new_size, range.prot, range.flags, NULL};
     if (growth.end <= range.end)
@@ -144,9 +146,9 @@ long sys_brk(uaddr address) {
     struct vma heap = {whole_pages(mm->brk), whole_pages(address), PROT_READ | PROT_WRITE, 0, NULL};
     if (address < mm->brk_start || exceeds_ram(address - mm->brk_start))
         return (long)mm->brk;
-    if (heap.end <= heap.start
-            ? !vma_unmap(mm, heap.end, heap.start)
-            : vma_is_free(mm, heap.start, heap.end) && !vma_map(mm, heap, NULL, 0))
+    if (heap.end <= heap.start && vma_unmap(mm, heap.end, heap.start) == 0)
+        mm->brk = address;
+    else if (vma_is_free(mm, heap.start, heap.end) && vma_map(mm, heap, NULL, 0) == 0)
         mm->brk = address;
     return (long)mm->brk;
 }

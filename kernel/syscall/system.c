@@ -49,9 +49,8 @@ long sys_sysinfo(uaddr result) {
     u64 info[WORDS] = {[UPTIME] = clock_now() / NS_PER_SECOND, [MEMORY_UNIT] = 1};
     info[TOTAL_RAM] = frames_total * PAGE_SIZE;
     info[FREE_RAM] = frames_free * PAGE_SIZE;
-    for_each_task(task) {
+    for_each_task(task)
         info[TASKS]++;
-    }
     return words_to_user(result, info, sizeof(info));
 }
 
