@@ -2,7 +2,7 @@
 //
 // Intel has no such instruction outside 64-bit mode and raises #UD. AMD enters the kernel at the
 // address in the CSTAR register. Any program can try it, so the kernel needs a sound entry point
-// there even though it offers no system calls that way.
+// there even though it offers no system calls that way. unsafe=syscall32 leaves CSTAR at 0.
 #define _GNU_SOURCE 1
 #include <errno.h>
 

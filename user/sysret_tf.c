@@ -2,7 +2,8 @@
 //
 // After IRET, one instruction runs and then the single-step trap comes. After SYSRET the trap
 // comes at once. If its handler returned by SYSRET as well, the program would never advance, so
-// the kernel uses IRET whenever TF is set. Where the first trap lands tells which one it used.
+// the kernel uses IRET whenever TF is set. unsafe=sysret-tf lets it use SYSRET. Where the first
+// trap lands tells which one it was.
 #define _GNU_SOURCE 1
 #include <sys/syscall.h>
 

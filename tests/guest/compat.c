@@ -111,8 +111,10 @@ CHECK(fork_keeps_the_exemption_and_each_loses_it_alone) {
     IN_CHILD() {
         EXPECT_EXEMPT_AS_32BIT();
         expect_isolation_on_the_way_in(by_far_jump);
+        EXPECT(user_half_is_nx());
     }
     EXPECT_EXEMPT_AS_32BIT();
+    EXPECT(!user_half_is_nx());
 }
 
 CHECK(fork_inherits_the_loss_and_execve_ends_it) {

@@ -14,6 +14,10 @@ static char *touch_pages(long size, long stride) {
     return bytes;
 }
 
+static void expect_room_to_work(void) {
+    IN_CHILD() { OK(execl("/bin/true", "true", NULL)); }
+}
+
 CHECK(a_process_can_use_256_mib) { touch_pages(256 * MIB, PAGE); }
 
 CHECK(the_process_that_fills_memory_is_killed) {
@@ -111,6 +115,18 @@ CHECK(threads_count_against_the_task_limit) {
     EXPECT(threads >= 256 && threads < MOST_TASKS);
 }
 
+CHECK(zombies_count_against_it_too) {
+    int zombies = 0;
+    for (pid_t child; (child = vfork()) != -1; zombies++) {
+        if (child == 0)
+            _exit(0);
+    }
+    EXPECT(errno == EAGAIN && zombies < MOST_TASKS);
+    while (wait(NULL) > 0)
+        continue;
+    expect_room_to_work();
+}
+
 CHECK(a_fork_bomb_can_be_killed) {
     int alive[2];
     OK(pipe(alive));
@@ -141,15 +157,31 @@ CHECK(descriptors_run_out_and_come_back) {
     EXPECT_EQ(dup(STDOUT_FILENO), last);
 }
 
+// Each process fills its own table, then has a child go on.
+static void open_until_the_system_is_full(void) {
+    while (open("/dev/null", O_RDONLY) != -1)
+        continue;
+    if (errno == ENFILE)
+        return;
+    EXPECT_EQ(errno, EMFILE);
+    IN_CHILD() {
+        for (int file = STDERR_FILENO + 1; file < MOST_DESCRIPTORS; file++)
+            OK(close(file));
+        open_until_the_system_is_full();
+    }
+}
+
+CHECK(open_files_run_out_for_the_whole_system_and_come_back) {
+    become_ordinary_user();
+    IN_CHILD() { open_until_the_system_is_full(); }
+    OK(open("/dev/null", O_RDONLY));
+}
+
 CHECK(a_file_has_a_largest_size) {
     int file = OK(open("file", O_CREAT | O_WRONLY, 0644));
     EXPECT_EQ(pwrite(file, "x", 1, 256 * MIB - 1), 1);
     EXPECT_ERROR(pwrite(file, "x", 1, 256 * MIB), EFBIG);
     EXPECT_ERROR(ftruncate(file, LONG_MAX), EFBIG);
-}
-
-static void expect_room_to_work(void) {
-    IN_CHILD() { OK(execl("/bin/true", "true", NULL)); }
 }
 
 CHECK(file_data_leaves_room_for_programs) {

@@ -3,6 +3,8 @@
 
 #include <sys/uio.h>
 
+static int ends[2];
+
 CHECK(files_and_pipes) {
     int file = OK(open("file", O_CREAT | O_RDWR, 0644));
     EXPECT_EQ(writev(file, (struct iovec[]){{"ab", 2}, {"cde", 3}}, 2), 5);
@@ -10,7 +12,6 @@ CHECK(files_and_pipes) {
     struct stat status;
     OK(fstat(file, &status));
     EXPECT_EQ(status.st_size, 5);
-    int ends[2];
     OK(pipe(ends));
     OK(write(ends[1], read_file("file"), 6));
     char text[8];
@@ -92,18 +93,14 @@ CHECK(a_handler_can_edit_registers_but_keeps_the_fpu) {
     EXPECT(on_x87_stack == 1.5);
 }
 
+static void feed_pipe(int signal) { OK(write(ends[1], "xy", 2)); }
+
+// signal() asks for SA_RESTART, and for the frame without siginfo.
 CHECK(a_call_is_restarted_with_its_arguments) {
-    int ends[2];
     OK(pipe(ends));
-    count_signal(SIGUSR1, SA_RESTART);
-    SPAWN(child) {
-        sleep_ms(8);
-        OK(kill(getppid(), SIGUSR1));
-        sleep_ms(8);
-        OK(write(ends[1], "xy", 2));
-    }
-    EXPECT_EQ(read(ends[0], (char[4]){0}, 4), 2);
-    EXPECT_EXIT(child, 0);
+    signal(SIGALRM, feed_pipe);
+    set_timer_ms(8);
+    EXPECT_EQ(read(ends[0], (char[2]){0}, 2), 2);
 }
 
 static int read_through_fs(void) {

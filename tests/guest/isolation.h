@@ -27,9 +27,15 @@ static inline void expect_state(const char *where, bool exempt, const char *stat
         fail(where, "kernel data is %s", exempt ? "absent" : "mapped");
 }
 
-static inline void permit_opt_out(void) {
-    write_file(PTI_ADJUST, "1\n");
+// Whether the kernel's own table would let this program's code run. Only root can tell.
+static inline bool user_half_is_nx(void) {
+    char *listing = read_file("/sys/kernel/debug/page_tables/current_kernel");
+    *strstr(listing, "\n0xffff") = '\0';
+    EXPECT(strstr(listing, " USR "));
+    return !strstr(listing, " x ");
 }
+
+static inline void permit_opt_out(void) { write_file(PTI_ADJUST, "1\n"); }
 
 #ifdef __x86_64__
 static bool kernel_is_mapped(void) {

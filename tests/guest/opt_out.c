@@ -92,6 +92,17 @@ CHECK(now_touches_no_other_process) {
     EXPECT_EXIT(child, 0);
 }
 
+CHECK(nx_goes_and_returns_with_the_exemption) {
+    EXPECT(user_half_is_nx());
+    set(NOW);
+    EXPECT(!user_half_is_nx());
+    IN_CHILD() {
+        clear(NOW);
+        EXPECT(user_half_is_nx());
+    }
+    EXPECT(!user_half_is_nx());
+}
+
 // Each 512 GiB has a PGD entry of its own, and with it an NX bit to get right.
 static void run_code_in_pgd_slot(long slot) {
     char *code = (char *)(slot << 39);

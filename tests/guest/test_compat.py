@@ -2,9 +2,13 @@
 
 import pytest
 
+from airlock.paging import CR3_USER_PGD
+from airlock.symbols import Symbols
 from checks import checks_in
 from cpus import BOCHS_INTEL, BOCHS_PCID_ONLY, QEMU_INTEL
+from stops import run_until
 
+I386_WRITE = 4
 ISOLATED_FROM_THE_START = "compat:expect_isolated_from_the_start"
 
 
@@ -13,6 +17,20 @@ def test_the_exemption_does_not_taint(boot):
                   append="pti_compat=exempt")
     assert result.stdout.splitlines() == [
         "Hello from ring 3", "9 calls, not isolated", "9 calls, isolated", "0"]
+
+
+def test_an_exempt_call_stays_on_the_kernel_table(debug, tree):
+    """Judged by the emulator: CR3 at each instruction from int 0x80 until its return."""
+    int80 = Symbols(tree.program("nopti32"), tree.root)["_dl_sysinfo_int80"]
+    with debug(["nopti32", "0"], BOCHS_INTEL, append="pti_compat=exempt") as machine:
+        debugger = machine.debugger
+        run_until(debugger, int80, lambda: debugger.register("rax") == I386_WRITE)
+        cr3 = debugger.register("cr3")
+        assert not cr3 & CR3_USER_PGD
+        for ring in (3, 0):
+            while debugger.register("cs") & 3 == ring:
+                debugger.step()
+                assert debugger.register("cr3") == cr3
 
 
 def test_there_is_no_exemption_by_default(run_checks):
