@@ -83,16 +83,16 @@ class BochsDebugger(Debugger):
     def register(self, name: str) -> int:
         if name in STATE_PATHS:
             return last_number(self.command(f'show "cpu0.{STATE_PATHS[name]}"'))
-        if name in (*GENERAL_REGISTERS, "rip"):
-            return int(self.command(f"calc {name}").split()[0], 16)
+        if name in (*GENERAL_REGISTERS, "rip"):  # `calc` knows these only in 64-bit code
+            return last_number(self.command(f'show "cpu0.{name.upper()}"'))
         return super().register(name)
 
     def set_register(self, name: str, value: int) -> None:
         """For a segment register this changes the selector, and not the cached descriptor."""
         if name in STATE_PATHS:
             self.set_state({STATE_PATHS[name]: f"{value:#x}"})
-        else:
-            self.command(f"set {name} = {value:#x}")
+        elif "Unknown 64B register" in self.command(f"set {name} = {value:#x}"):  # in 32-bit code
+            self.set_state({name.upper(): f"{value:#x}"})
 
     def set_state(self, values: Mapping[str, str]) -> None:
         """Writes any CPU state, such as {"SS.d_b": "true"}, by restoring a partial snapshot."""
