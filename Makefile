@@ -29,6 +29,7 @@ include tools/lint.mk
 include tools/release.mk
 include tools/bench.mk
 include tests/guest/build.mk
+include tests/tlb/build.mk
 include tests/conformance/build.mk
 
 .PHONY: help iso locked run gdb test clean

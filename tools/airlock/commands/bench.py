@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rounds", type=int, metavar="N",
                         help=f"boots of each configuration on QEMU (default: {DEFAULT_ROUNDS})")
     parser.add_argument("--profile", action="store_true",
-                        help="add each workload's instructions by function and macro, with PCID")
+                        help="add the first workload's instructions by function and macro")
     options.add_json(parser)
     parser.add_argument("--output", type=Path, metavar="FOLDER",
                         help="also write bench.txt, bench.json and bench.svg there")
@@ -95,9 +95,9 @@ def main(args: argparse.Namespace) -> int:
     costs = {case: counts.cost(window) for case, window in windows.items()}
     rows = list(make_rows(configurations, costs, times, earlier))
     text = format_report(rows)
-    for workload in workloads if args.profile else ():
-        text += f"\n\nProfile of {plan.WORKLOADS[workload]} with PCID:\n"
-        text += format_profile(windows["pcid", workload], Tree())
+    if args.profile:
+        text += f"\n\nProfile of {plan.WORKLOADS[workloads[0]]} with PCID:\n"
+        text += format_profile(windows["pcid", workloads[0]], Tree())
     if args.output:
         for name, content in (("txt", text), ("json", to_json(rows)), ("svg", to_svg(rows))):
             (args.output / f"bench.{name}").write_text(content + "\n")

@@ -5,19 +5,17 @@ goes to standard error."""
 
 import argparse
 import json
-import subprocess
 import sys
 from functools import partial
-from pathlib import PurePosixPath
 
 from .. import options
-from ..config import Config
+from ..debug.connection import EmulatorEnded
 from ..errors import STATUS_TIMEOUT, UsageError
 from ..machine import Machine
 from ..outcome import Outcome
 from ..ports import write_all
+from ..program import Panicked, Program, run_to_start
 from ..progress import Progress
-from ..symbols import Symbols
 from ..tlb.replay import Window
 from ..tlb.report import format_report, make_rows
 from ..tlb.tracer import DEFAULT_LIMIT, STOP_AT_MARKS, LimitReached, Tracer
@@ -38,14 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_command(parser)
 
 
-def program_symbols(config: Config) -> Symbols | None:
-    """The command's own ELF file, if we have it."""
-    name = PurePosixPath(config.command[0]).name
-    for path in (*config.add, config.tree.program(name)):
-        if path.name == name and subprocess.run(["nm", "--", path],
-                                                capture_output=True).returncode == 0:
-            return Symbols(path.resolve(), config.tree.root)
-    return None
+def start_command(machine: Machine) -> Program | None:
+    """Stops on its first instruction. If it never gets there, the machine's outcome says why."""
+    try:
+        return run_to_start(machine)
+    except (EmulatorEnded, Panicked):
+        return None
 
 
 def trace(machine: Machine, args: argparse.Namespace) -> tuple[list[Window], Outcome]:
@@ -71,8 +67,9 @@ def main(args: argparse.Namespace) -> int:
     show = partial(write_all, STDERR)
     with Machine(config, stdin=STDIN, stdout=show, stderr=show, log=show if args.verbose else None,
                  debug=True, extra_arguments=STOP_AT_MARKS) as machine:
-        windows, outcome = trace(machine, args)
-        rows = make_rows(windows, machine.symbols, program_symbols(config))
+        program = start_command(machine)
+        windows, outcome = trace(machine, args) if program else ([], machine.wait())
+        rows = make_rows(windows, machine.symbols, program)
 
     if rows or args.json:
         print(json.dumps(rows, indent=2) if args.json else format_report(rows), flush=True)

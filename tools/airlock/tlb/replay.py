@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .. import paging
 from ..debug.bochs import INTERRUPT_VECTORS
 from ..paging import PAGE_SIZE
+from ..program import address_space
 from .model import GLOBAL_MISMATCH, Access, Counts, Tlb, Violation
 from .tables import Tables
 
@@ -135,7 +136,7 @@ class Replay:
         self._judged.clear()
         self._load_root()
         if (old_cr3 ^ self.tlb.cr3) & paging.ADDRESS_MASK == paging.CR3_USER_PGD:
-            self._compare_global_bits(self.tlb.cr3 & paging.ADDRESS_MASK & ~paging.CR3_USER_PGD)
+            self._compare_global_bits(address_space(self.tlb.cr3))
 
     def _load_root(self) -> None:
         root = self.tlb.cr3 & paging.ADDRESS_MASK

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any, Sequence
 
 from ..paging import KERNEL_HALF
+from ..program import Program
 from ..symbols import Location, Symbols
 from ..table import format_table
 from .replay import Finding, Window
@@ -20,17 +21,17 @@ SHOWN_FINDINGS = 10
 
 
 def locate(addresses: set[int], kernel: Symbols,
-           program: Symbols | None) -> dict[int, Location | None]:
+           program: Program | None) -> dict[int, Location | None]:
     in_kernel = [address for address in addresses if address >= KERNEL_HALF]
     in_program = [address for address in addresses if address < KERNEL_HALF]
     places = dict(zip(in_kernel, kernel.locate(in_kernel)))
-    if program:
-        places |= zip(in_program, program.locate(in_program))
+    if program and (symbols := program.symbols):
+        places |= zip(in_program, symbols.locate(at - program.offset for at in in_program))
     return places
 
 
 def make_rows(windows: Sequence[Window], kernel: Symbols,
-              program: Symbols | None) -> list[JsonObject]:
+              program: Program | None) -> list[JsonObject]:
     """The JSON, which people store: add fields, but never rename them."""
     places = locate({address for window in windows for finding in window.findings
                      for address in (finding.used_at, finding.changed_at) if address is not None},

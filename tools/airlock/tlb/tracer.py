@@ -14,6 +14,7 @@ from ..debug.bochs import MAX_BREAKPOINTS, BochsDebugger
 from ..debug.connection import EmulatorEnded
 from ..errors import AirlockError
 from ..machine import Machine
+from ..program import address_space
 from .model import Tlb
 from .replay import PAGE_FAULT_VECTOR, Replay, Window
 
@@ -31,26 +32,24 @@ class LimitReached(AirlockError):
 
 
 class Tracer:
-    """Takes a Bochs machine that was made with `debug` and STOP_AT_MARKS, and has not yet run."""
+    """Takes a Bochs machine that was made with `debug` and STOP_AT_MARKS."""
 
     def __init__(self, machine: Machine, limit: int = DEFAULT_LIMIT,
                  show_progress: Callable[[int], None] = lambda instructions: None) -> None:
         assert isinstance(machine.debugger, BochsDebugger)
         self._debugger = machine.debugger
-        self._symbols = machine.symbols
         self._limit = limit
         self._show_progress = show_progress
-        self._sites = {address: match for address, text in self._symbols.instructions
+        self._sites = {address: match for address, text in machine.symbols.instructions
                        if (match := TLB_INSTRUCTION.fullmatch(text))}
         self._marked_windows = 0
         self._traced = 0
         self.windows: list[Window] = []
 
     def run(self, marked_only: bool) -> None:
-        """Fills `windows`, until the guest powers off."""
+        """Fills `windows`, from where the CPU stands until the guest powers off."""
         with contextlib.suppress(EmulatorEnded):
             if not marked_only:
-                self._debugger.run_to(self._symbols["sys_execve"])  # init starts the command
                 self._trace(self._add_window(0))
             while True:
                 self._debugger.resume()
@@ -97,7 +96,7 @@ class Tracer:
                                f"TLB, and Bochs can watch {2 * MAX_BREAKPOINTS - 1}; "
                                "move some of them into a function that is not inlined")
         numbers = [debugger.break_if(address) for address in stops[:MAX_BREAKPOINTS]]
-        kernel_cr3 = self._kernel_cr3()
+        kernel_cr3 = address_space(debugger.register("cr3"))
         for address in stops[MAX_BREAKPOINTS:]:
             physical = paging.translate(debugger.read_physical, kernel_cr3, address)
             assert physical is not None
@@ -105,9 +104,6 @@ class Tracer:
         debugger.commands("trace on", "trace-mem on")
         yield
         debugger.commands("trace off", "trace-mem off", *(f"delete {n}" for n in numbers))
-
-    def _kernel_cr3(self) -> int:
-        return self._debugger.register("cr3") & ~paging.CR3_USER_PGD
 
     def _advance(self, replay: Replay, command: str) -> bool:
         """Replays what runs until the next stop. Returns whether that stop is a mark."""
