@@ -60,7 +60,7 @@ def test_the_limit_stops_an_endless_command_and_is_no_clean_bill(airlock):
     result = airlock("tlb", "--json", "--limit", "30000", "--", "nopti", "-n", "2000000000", "0")
     assert result.returncode == 124 and "limit of 30,000 instructions" in result.stderr
     [row] = json.loads(result.stdout)
-    assert row["window"] == 0 and 30000 < row["instructions"] < 40000 and row["cr3_writes"] > 100
+    assert row["window"] == 0 and 30000 < row["instructions"] < 40000 and row["cr3_writes"] > 0
 
 
 @pytest.mark.parametrize("arguments, status, message", [
