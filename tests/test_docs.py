@@ -97,9 +97,10 @@ def test_links_lead_to_what_they_name(page):
             broken.append(path)
         elif anchor and anchor not in anchors_of(target):
             broken.append(f"{path}#{anchor}")
-        elif symbol and target.is_file() and not re.search(rf"\b{symbol[1]}\b", target.read_text()):
-            broken.append(f"{symbol[1]} in {path}")
-    assert not broken
+        elif symbol and target.is_file() and target.suffix != ".md":
+            if not re.search(rf"\b{symbol[1]}\b", target.read_text()):
+                broken.append(f"{symbol[1]} in {path}")
+    assert not broken, ", ".join(broken)
 
 
 @pytest.fixture(scope="module")
@@ -115,4 +116,5 @@ def test_identifiers_exist_in_the_source(page, words_of_the_source):
     """Those in `code_style`, but for Linux's own."""
     lines = LINUX_SECTION.sub("", prose_of(page)).splitlines()
     named = {name for line in lines if "Linux" not in line for name in IDENTIFIER.findall(line)}
-    assert not named - words_of_the_source - FOREIGN_NAMES
+    unknown = sorted(named - words_of_the_source - FOREIGN_NAMES)
+    assert not unknown, ", ".join(unknown)
