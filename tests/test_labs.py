@@ -20,7 +20,7 @@ class Mistake(NamedTuple):
 
 MISTAKES = {
     "cr3-switch": Mistake("mov rdi, [gs:percpu.kernel_cr3]\nmov cr3, rdi", "an exempt one never"),
-    "user-nx": Mistake("user_pgd(mm)[index] = mm->pgd[index] & ~PTE_NX;\n"
+    "user-nx": Mistake("mm->pgd[index] = user_pgd(mm)[index];\n"
                        "if (mm->pgd[index])\n    mm->pgd[index] |= PTE_NX;", "loses NX"),
     "noflush": Mistake("test rdi, rdi\njz %%done\nor rdi, [gs:percpu.noflush]\n"
                        "mov cr3, rdi\n%%done:", "munmap is paid for"),
@@ -143,8 +143,8 @@ def test_only_the_kernel_source_of_the_copy_counts(start, grade, tree):
 def test_a_right_answer_in_other_words_saved_on_windows(start, airlock, tree):
     folder = start("user-nx")
     answer(find("user-nx"), folder, tree,
-           "pte_t *entry = &mm->pgd[index];\nuser_pgd(mm)[index] = *entry &= ~PTE_NX;\n"
-           "*entry |= *entry && pti_isolates(mm) ? PTE_NX : 0;")
+           "pte_t copy = user_pgd(mm)[index];\n"
+           "mm->pgd[index] = copy & PTE_PRESENT && pti_isolates(mm) ? copy | PTE_NX : copy;")
     source = folder / "kernel/mm/pti.c"
     source.write_text(source.read_text(), newline="\r\n")
     result = airlock("lab", "grade", ".", cwd=folder)

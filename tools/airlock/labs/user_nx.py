@@ -6,7 +6,7 @@ from .lab import Lab
 from .subject import QEMU, Run, Subject
 
 LAB = Lab("user-nx", "NX on the user half", cuts=[
-    Cut("kernel/mm/pti.c", "pti_sync_pgds", stub="user_pgd(mm)[index] = mm->pgd[index];"),
+    Cut("kernel/mm/pti.c", "pti_sync_pgds", stub="mm->pgd[index] = user_pgd(mm)[index];"),
 ])
 
 
@@ -35,8 +35,7 @@ def wrong_cr3(subject: Subject) -> None:
 
 
 @LAB.check(25, "An exempt address space loses NX, and no other does",
-           "An exempt program runs on the kernel PGD. pti_isolates tells which kind `mm` is. "
-           "The entry may carry NX from an earlier call.")
+           "An exempt program runs on the kernel PGD. pti_isolates tells which kind `mm` is.")
 def exempt(subject: Subject) -> None:
     run = subject.run(QEMU)
     expect_marking(run, "in an exempt child", 0)
