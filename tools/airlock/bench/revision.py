@@ -1,14 +1,21 @@
-"""Builds the kernel of another git revision, and leaves the working tree alone."""
+"""Counts for the kernel of another git revision. The working tree is left alone."""
 
 import contextlib
+import hashlib
+import json
 import shutil
 import subprocess
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 from ..errors import UsageError
+from ..progress import Progress
 from ..tree import Tree
+from . import counts
+from .plan import Boot
+from .results import Case, Cost, Earlier
 
 KERNEL_SOURCES = ("boot", "kernel", "linker.ld")
 # The rest of an ISO comes from this tree, so that the kernel is all that differs.
@@ -44,3 +51,27 @@ def built(commit: str) -> Iterator[Tree]:
         shutil.copytree(ours.build_dir / "user", theirs.build_dir / "user")  # saves compiling them
         theirs.build()
         yield theirs
+
+
+def saved_counts(commit: str, boots: Sequence[Boot]) -> Path:
+    """The file is named after what its counts depend on, the tools that count included."""
+    tree = Tree()
+    programs = {tree.program(each.program) for boot in boots for each in boot.configurations}
+    digest = hashlib.sha256(repr(boots).encode())
+    for path in sorted([*programs, *tree.root.glob("tools/airlock/*/*.py")]):
+        digest.update(path.read_bytes())
+    return tree.build_dir / "against" / f"{commit}-{digest.hexdigest()[:16]}.json"
+
+
+def measure(commit: str, boots: Sequence[Boot], progress: Progress) -> dict[Case, Earlier]:
+    """Counts are exact, so they are kept: the next comparison with this commit costs nothing."""
+    path = saved_counts(commit, boots)
+    if not path.exists():
+        with built(commit) as tree:
+            windows = counts.count(tree, boots, progress)
+        path.parent.mkdir(exist_ok=True)
+        with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as file:
+            json.dump([[*case, asdict(counts.cost(windows[case]))] for case in windows], file)
+        Path(file.name).replace(path)
+    return {(configuration, workload): Earlier(commit, Cost(**cost))
+            for configuration, workload, cost in json.loads(path.read_text())}

@@ -57,13 +57,6 @@ def check(args: argparse.Namespace) -> None:
             raise UsageError(f"--output {args.output}: cannot write there; name another folder")
 
 
-def earlier_costs(commit: str, boots: Sequence[plan.Boot],
-                  progress: Progress) -> dict[Case, Earlier]:
-    with revision.built(commit) as tree:
-        windows = counts.count(tree, boots, progress)
-    return {case: Earlier(commit, counts.cost(window)) for case, window in windows.items()}
-
-
 def make_rows(configurations: Sequence[Configuration], costs: dict[Case, Cost],
               times: dict[Case, Time], earlier: dict[Case, Earlier]) -> Iterator[Row]:
     default = Configuration(timing.DEFAULT_BOOT, options="", state="isolated")
@@ -87,7 +80,7 @@ def main(args: argparse.Namespace) -> int:
     with Progress() as progress:
         counted = plan.boots(ours, workloads)
         windows = counts.count(Tree(), counted, progress)
-        earlier = earlier_costs(commit, counted, progress) if commit else {}
+        earlier = revision.measure(commit, counted, progress) if commit else {}
         timed = plan.boots((each for each in configurations if not each.has_pcid), workloads)
         times = {} if args.quick else timing.measure(timed, linux, args.rounds or DEFAULT_ROUNDS,
                                                      progress)
