@@ -18,6 +18,7 @@ int main(void) {
     struct fault fault = catch_fault(jump_and_read);
     if (fault.vector != X86_TRAP_PF)
         return report_unexpected("far_jump", fault);
-    printf("64-bit code: kernel data is %s\n", fault.error_code & X86_PF_PROT ? "mapped" : "absent");
+    printf("64-bit code: kernel data is %s\n",
+           fault.error_code & X86_PF_PROT ? "mapped" : "absent");
     return 0;
 }

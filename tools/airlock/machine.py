@@ -23,7 +23,7 @@ from . import packages, streams
 from .config import Config
 from .drive import write_drive
 from .emulators import bochs, qemu
-from .errors import UsageError
+from .errors import AirlockError, UsageError
 from .outcome import Outcome, judge, symbolise
 from .ports import Port, Ports
 from .process import tied_to_us
@@ -134,8 +134,16 @@ class Machine:
 
     def _attach_debugger(self) -> None:
         from .debug import attach  # imported here because a plain run should start quickly
+        from .debug.connection import EmulatorEnded
 
-        self.debugger = attach(self.config, self._control, self.process, self.folder, self.symbols)
+        try:
+            self.debugger = attach(self.config, self._control, self.process, self.folder,
+                                   self.symbols)
+        except EmulatorEnded as ended:
+            outcome = judge("", self._timed_out_after, self._emulator_complaints())
+            error = AirlockError(outcome.failure)
+            error.status = outcome.status
+            raise error from ended
 
     def _take_log(self, data: bytes) -> None:
         self.log(data)
