@@ -7,6 +7,7 @@ import pytest
 
 PROMPT = r"airlock:\S+# "
 UP, LEFT, BACKSPACE, KILL_LINE = "\x1b[A", "\x1b[D", "\x7f", "\x15"
+CURSOR_REPORT = "\x1b[24;12R"  # a terminal's answer to the question in the shell's prompt
 
 
 @pytest.fixture
@@ -45,7 +46,7 @@ def test_make_run_gives_a_shell(terminal, emu):
     assert "Ctrl-] quits" in shell.before and "time nopti 3" in shell.before
 
     assert enter(shell, f"junk{KILL_LINE}echo acx{BACKSPACE}{LEFT}b") == ["abc"]
-    assert enter(shell, UP) == ["abc"]
+    assert enter(shell, CURSOR_REPORT + UP) == ["abc"]
     assert enter(shell, "echo 0123456789012345678901234567890123456789 | wc -c") == ["41"]
 
     shell.send("sh -c 'echo $((6 * 7)); sleep 100000'\r")

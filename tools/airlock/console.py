@@ -3,6 +3,7 @@
 import contextlib
 import os
 import queue
+import re
 import termios
 import threading
 import time
@@ -21,6 +22,8 @@ END_OF_FILE_KEY = b"\x04"
 PROMPT_END = b"# "
 STDIN, STDOUT = 0, 1
 
+# An escape sequence is one key: after a pause, the shell would take its rest for text.
+KEY = re.compile(rb"\x1b[\[O]?[0-9;]{0,12}.|.", re.DOTALL)
 ECHO_WAIT_SECONDS = 0.05
 END_OF_FILE_REPEAT_SECONDS = 0.5
 
@@ -90,9 +93,9 @@ class Console:
 
     def _type(self, keys: bytes) -> None:
         """Waits briefly for each key's echo: a paste would overrun the UART's FIFO."""
-        for key in keys:
+        for key in KEY.findall(keys):
             if not self._running():
                 return
             self._echoed.clear()
-            self._machine.ports.console.write(bytes([key]))
+            self._machine.ports.console.write(key)
             self._echoed.wait(ECHO_WAIT_SECONDS)
