@@ -15,6 +15,15 @@ SECTIONS {
 
     .text : AT(ADDR(.text) - KERNEL_BASE) {
         KEEP(*(.multiboot))
+        /* What reads, writes and task switches run, kept together. Without PCID each entry starts
+         * with an empty TLB, and pays for every page of text that it touches. */
+        *(.text.do_syscall_64 .text.exit_work .text.sys_read .text.sys_write .text.sys_lseek
+          .text.transfer* .text.move_chunk* .text.file_put* .text.io_wake .text.pipe_read
+          .text.pipe_write .text.blob_read .text.blob_write .text.blob_page* .text.vma_extent
+          .text.copy_*user* .text.memcpy .text.memset .text.wake_up .text.sleep_*
+          .text.schedule .text.signal_pending* .text.next_signal* .text.signal_deliver
+          .text.*_switch_* .text.gdt_offer_user_cs64 .text.segments_save .text.segments_load
+          .text.fpu_save .text.fpu_load .text.switch_stacks)
         *(.text .text.*)
     } :text
 
@@ -43,7 +52,8 @@ SECTIONS {
         entry_area_end = .;
     }
 
-    .bss : { *(.bss .bss.* COMMON) }
+    /* Sorted, so that the small variables share a page, and so a TLB entry. */
+    .bss : { *(SORT_BY_ALIGNMENT(.bss.*)) *(.bss COMMON) }
     kernel_end = ALIGN(4K);
 
     /DISCARD/ : { *(.comment .note.* .eh_frame) }

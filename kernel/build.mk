@@ -10,9 +10,11 @@ endif
 
 # No red zone, because interrupts push onto the live stack. No SSE, because the FPU keeps the user's
 # state while the kernel runs. Frame pointers give a panic its backtrace.
+# A section for each function and variable lets linker.ld choose their order.
 KERNEL_CFLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -Wframe-larger-than=6144 -Ikernel \
 	-ffreestanding -fno-pie -fno-stack-protector -fcf-protection=none -fno-strict-aliasing \
-	-fno-asynchronous-unwind-tables -fno-omit-frame-pointer '-fdebug-prefix-map=$(CURDIR)=.' \
+	-fno-asynchronous-unwind-tables -fno-omit-frame-pointer \
+	-ffunction-sections -fdata-sections '-fdebug-prefix-map=$(CURDIR)=.' \
 	-mcmodel=kernel -mno-red-zone -mgeneral-regs-only \
 	-DCONFIG_PER_PROCESS_PTI=$(if $(filter y,$(CONFIG_PER_PROCESS_PTI)),1,0)
 

@@ -7,7 +7,7 @@
 
 extern task_first_run, return_to_user_by_iret
 
-section .text
+section .text.switch_stacks exec
 
 ; struct task *switch_stacks(struct task *previous, u64 *save_rsp, u64 load_rsp)
 ; Returns in the other task, and tells it which task ran before it.
