@@ -6,6 +6,9 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pexpect
+import pytest
+
 from missing_tools import path_without
 
 
@@ -48,21 +51,35 @@ def test_a_missing_tool_is_named_with_its_package(airlock, tmp_path):
     assert run.returncode == 125 and "install --no-install-recommends qemu-system-x86" in run.stderr
 
 
-def install_packages(tree, folder, user_id, has_apt=True):
-    """Runs the installer where nasm is missing, with stand-ins for apt-get and id."""
-    environment = path_without(folder, "nasm", "apt-get", "id")
-    scripts = {"id": f"echo {user_id}"} | ({"apt-get": 'echo apt-get "$@"'} if has_apt else {})
+def system_without_nasm(folder, user_id, has_apt=True):
+    """An environment with stand-ins for id, sudo and apt-get, so that nothing gets installed."""
+    environment = path_without(folder, "nasm", "apt-get", "id", "sudo")
+    scripts = {"id": f"echo {user_id}", "sudo": 'echo sudo "$@"'}
+    if has_apt:
+        scripts["apt-get"] = 'echo apt-get "$@"'
     for name, line in scripts.items():
         (folder / name).write_text(f"#!/bin/sh\n{line}\n")
         (folder / name).chmod(0o755)
+    return environment
+
+
+def install_packages(tree, folder, **system):
     return subprocess.run([tree.root / "tools/install-packages", "run", "build"], input="",
-                          env=environment, capture_output=True, text=True)
+                          env=system_without_nasm(folder, **system), capture_output=True, text=True)
 
 
 def test_root_gets_only_what_is_missing_unasked(tree, tmp_path):
     result = install_packages(tree, tmp_path, user_id=0)
     assert result.returncode == 0
     assert result.stderr.endswith("install -y --no-install-recommends nasm\n")
+
+
+@pytest.mark.parametrize("answer, installs", [("Y", True), ("", False)])
+def test_a_user_at_a_terminal_is_asked_first(tree, tmp_path, answer, installs):
+    output, status = pexpect.run("/bin/sh tools/install-packages build", cwd=tree.root,
+                                 env=system_without_nasm(tmp_path, user_id=1000),
+                                 events={"with sudo": f"{answer}\n"}, withexitstatus=True)
+    assert (status == 0, b"install -y --no-install-recommends nasm" in output) == (installs,) * 2
 
 
 def test_a_user_who_cannot_be_asked_gets_the_command(tree, tmp_path):

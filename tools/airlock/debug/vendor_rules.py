@@ -25,7 +25,8 @@ class VendorRules(BochsDebugger):
     def __init__(self, peer: socket.socket, process: "subprocess.Popen[bytes]", folder: Path,
                  symbols: Symbols) -> None:
         super().__init__(peer, process, folder)
-        self._sysrets = {address for address, text in symbols.instructions if text == "sysretq"}
+        self._sysrets = {address for address, text in symbols.instructions
+                         if text.startswith("sysret")}
         for address in self._sysrets:
             self.break_if(address, f"({self.CONDITION}) | (r11 & {FLAG_TF:#x})")
 
