@@ -96,9 +96,11 @@ class Filter:
     def filter(self, decorators: Iterator[Any]) -> Iterator[Any]:
         for decorator in decorators:
             frame = decorator.inferior_frame()
+            if frame.pc() == 0 and frame.level() and not is_marker(frame.newer()):
+                return  # see unwind_table.no_caller
             if is_marker(frame):
                 yield MarkerFrame(decorator)
-            elif i386.program.contains(frame.pc()):
+            elif i386.is_in_program(frame.pc()):
                 yield FrameWithoutVariables(decorator)
             else:
                 yield NamedFrame(decorator)

@@ -3,17 +3,36 @@
 import inspect
 import json
 import re
-from typing import Callable
+from typing import Any, Callable
 
 import gdb
 
-from . import backtrace, frame, i386, kernel_data, machine, pages, state
+from . import backtrace, frame, i386, kernel_data, lookahead, machine, pages, state
+from .unwind_table import UnwindTable
 
 SETTINGS = ("osabi none", "disassembly-flavor intel", "pagination off", "remotetimeout 60")
 
 
 def quoted(path: str) -> str:
     return re.sub(r"([\\'\" ])", r"\\\1", path)
+
+
+def load_symbols(session: dict[str, Any]) -> None:
+    kernel, program, offset = session["kernel"], session.get("program"), session.get("offset", 0)
+    # gdb ends a backtrace at the `main` of the first symbol file, so the program goes first.
+    gdb.execute(f"symbol-file -o {offset:#x} {quoted(program or kernel)}", to_string=True)
+    if program:
+        gdb.execute(f"add-symbol-file {quoted(kernel)}", to_string=True)
+    gdb.execute(f"directory {quoted(session['root'])}", to_string=True)
+
+    lookahead.install_for_kernel(kernel)
+    i386.unwinder.table = None
+    if program and session["is_32bit"]:
+        i386.unwinder.table = UnwindTable(program, offset)
+        print("This is a 32-bit program: trust its code and backtrace, but not its variables.")
+    elif program:
+        lookahead.install_for_program(program, offset)
+    gdb.invalidate_cached_frames()
 
 
 def attach(address: str) -> None:
@@ -24,18 +43,7 @@ def attach(address: str) -> None:
         gdb.execute(f"set {setting}")
     if address:
         gdb.execute(f"with suppress-cli-notifications -- target remote {address}", to_string=True)
-    session = json.loads(bytes.fromhex(machine.ask_server("Session").decode()))
-
-    # gdb ends a backtrace at the `main` of the first symbol file, so the program goes first.
-    first = session.get("program", session["kernel"])
-    gdb.execute(f"symbol-file -o {session.get('offset', 0):#x} {quoted(first)}", to_string=True)
-    if "program" in session:
-        gdb.execute(f"add-symbol-file {quoted(session['kernel'])}", to_string=True)
-    gdb.execute(f"directory {quoted(session['root'])}", to_string=True)
-    if session.get("is_32bit"):
-        i386.program.load(session["program"], session["offset"])
-        print("This is a 32-bit program: trust its code and backtrace, but not its variables.")
-
+    load_symbols(json.loads(bytes.fromhex(machine.ask_server("Session").decode())))
     gdb.execute("frame")
     gdb.execute("x/i $pc")
     state.tracker.advance()
