@@ -29,7 +29,7 @@ SECTIONS {
 
     /* The only code that runs under the user CR3. */
     .entry.text ALIGN(4K) : {
-        entry_text_start = .;
+        entry_text_start = ABSOLUTE(.); /* so that gdb names no code after it */
         *(.entry.text)
         . = ALIGN(4K);
         entry_text_end = .;

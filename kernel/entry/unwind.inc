@@ -19,6 +19,7 @@ DW_OP_addr            equ 0x03
 %define dwarf_rdi 5
 %define dwarf_rsp 7
 %define dwarf_rip 16
+%assign unwind_scratch -1
 
 %macro DWARF_CIE 1.nolist               ; augmentation
     dd %%end - $ - 4, -1
@@ -32,15 +33,15 @@ DW_OP_addr            equ 0x03
 %rep 15
 %if %%offset >= unwind_at
     db DW_CFA_offset | %1, (pt_regs.rip - %%offset) / 8
-%elif %1 == dwarf_rdi
-    db DW_CFA_undefined, %1             ; it serves as scratch
+%elif %1 == unwind_scratch
+    db DW_CFA_undefined, %1
 %endif
 %assign %%offset %%offset + 8
 %rotate 1
 %endrep
 %endmacro
 
-%macro UNWIND_CLOSE 0.nolist
+%macro UNWIND_END 0.nolist              ; closes the open frame description
 %assign %%here $ - $$
 %ifndef unwind_from
 unwind_text equ $$
@@ -65,12 +66,13 @@ unwind_text equ $$
 __?SECT?__
 %assign unwind_from %%here
 %endmacro
-%define UNWIND_END UNWIND_CLOSE
 
 %macro UNWIND 2.nolist
-    UNWIND_CLOSE
+    UNWIND_END
 %assign unwind_base dwarf_%1
 %assign unwind_at %2
+; After SYSCALL, or once RDI has pointed at a frame, it is scratch for the rest of the file.
+%assign unwind_scratch %2 == pt_regs.size || dwarf_%1 == dwarf_rdi ? dwarf_rdi : unwind_scratch
 %endmacro
 
 %macro UNWIND_SYSCALL 1.nolist

@@ -4,6 +4,7 @@ import os
 import struct
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Callable
 
 from . import paging
 from .debug.base import GENERAL_REGISTERS, NotMapped
@@ -56,10 +57,10 @@ class Program:
         """Whether the live address space is the one that the program started in."""
         return address_space(self.machine.debugger.register("cr3")) == self.space
 
-    def is_mapped(self) -> bool:
-        """Whether the live address space holds the same code, as a forked child's does."""
+    def is_mapped(self, read: Callable[[int, int], bytes]) -> bool:
+        """Whether `read` finds the same code, as it does in a forked child too."""
         try:
-            return self.machine.debugger.read(self.entry, len(self.fingerprint)) == self.fingerprint
+            return read(self.entry, len(self.fingerprint)) == self.fingerprint
         except NotMapped:
             return False
 

@@ -55,6 +55,7 @@ class Server:
             # Our own, for the commands in airlock.ingdb.
             "qAirlock.Session": self._describe_session,
             f"qAirlock.Physical:{HEX},{HEX}": self._read_physical,
+            "qAirlock.OtherProgram": lambda: str(int(self._target.holds_other_program())),
             "qAirlock.Nmi": self._nmi,
         }
 

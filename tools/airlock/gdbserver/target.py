@@ -7,6 +7,7 @@ from ..debug.base import Debugger, NotMapped, Watchpoint
 from ..program import Program, address_space
 
 POLL_SECONDS = 0.02
+BLOCK_BYTES = 256
 
 
 class Target:
@@ -14,12 +15,12 @@ class Target:
         self.debugger = debugger
         self._program = program
         self._registers: dict[str, int] = {}
-        self._frames: dict[int, int | None] = {}
+        self._blocks: dict[int, bytes] = {}
 
     def forget(self) -> None:
         """gdb asks many small questions at each stop, so answers are kept until the next change."""
         self._registers.clear()
-        self._frames.clear()
+        self._blocks.clear()
 
     @property
     def registers(self) -> dict[str, int]:
@@ -31,18 +32,21 @@ class Target:
         self.debugger.set_register(name, value)
         self.forget()
 
+    def read_physical(self, address: int, size: int) -> bytes:
+        first = address - address % BLOCK_BYTES
+        starts = range(first, address + size, BLOCK_BYTES)
+        for start in starts:
+            if start not in self._blocks:
+                self._blocks[start] = self.debugger.read_physical(start, BLOCK_BYTES)
+        return b"".join(self._blocks[start] for start in starts)[address - first:][:size]
+
     def _translate(self, address: int) -> int:
         """What the user PGD leaves out is looked up in the kernel PGD beside it."""
-        page, offset = address & -paging.PAGE_SIZE, address % paging.PAGE_SIZE
-        if page not in self._frames:
-            cr3, read = self.registers["cr3"], self.debugger.read_physical
-            self._frames[page] = paging.translate(read, cr3, page)
-            if self._frames[page] is None and cr3 & paging.CR3_USER_PGD:
-                self._frames[page] = paging.translate(read, address_space(cr3), page)
-        frame = self._frames[page]
-        if frame is None:
-            raise NotMapped(address)
-        return frame + offset
+        cr3 = self.registers["cr3"]
+        for pgd in (cr3, address_space(cr3)):
+            if (physical := paging.translate(self.read_physical, pgd, address)) is not None:
+                return physical
+        raise NotMapped(address)
 
     def _pieces(self, address: int, size: int) -> Iterator[tuple[int, int]]:
         while size:
@@ -52,7 +56,7 @@ class Target:
 
     def read(self, address: int, size: int) -> bytes:
         """Reads no further than the page, so that gdb learns exactly where a mapping ends."""
-        return self.debugger.read_physical(*next(self._pieces(address, size)))
+        return self.read_physical(*next(self._pieces(address, size)))
 
     def write(self, address: int, data: bytes) -> None:
         for physical, length in list(self._pieces(address, len(data))):
@@ -80,13 +84,15 @@ class Target:
                     return True
                 self.debugger.start()
         self.debugger.interrupt()
+        self.forget()
         return False
+
+    def holds_other_program(self) -> bool:
+        return self._program is not None and not self._program.is_mapped(self.read)
 
     def _stopped_in_other_program(self, origin: int) -> bool:
         """Static programs all use the same addresses, but `break main` means only one of them."""
-        if not self._program or self.debugger.watch_hit:
+        self.forget()
+        if self.debugger.watch_hit or self.registers["rip"] >= paging.KERNEL_HALF:
             return False
-        if self.debugger.register("rip") >= paging.KERNEL_HALF:
-            return False
-        is_origin = address_space(self.debugger.register("cr3")) == origin
-        return not (is_origin or self._program.is_mapped())
+        return address_space(self.registers["cr3"]) != origin and self.holds_other_program()

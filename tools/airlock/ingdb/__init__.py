@@ -4,12 +4,13 @@ import functools
 
 import gdb
 
-from . import backtrace, commands, i386, state
+from . import backtrace, commands, disassembler, i386, state
 
 
 @functools.cache  # a second `source` changes nothing
 def install() -> None:
     commands.install()
     backtrace.install()
+    disassembler.install()
     i386.install()
     gdb.events.stop.connect(state.show_after_step)

@@ -22,6 +22,11 @@ def is_marker(frame: gdb.Frame | None) -> bool:
             and frame.pc() >= paging.KERNEL_HALF)
 
 
+def markers(frame: gdb.Frame) -> list[gdb.Frame]:
+    """One for each entry into the kernel that leads to this frame, the latest first."""
+    return list(filter(is_marker, machine.frames(frame)))
+
+
 def entry_code(marker: gdb.Frame) -> gdb.Frame:
     frame = marker.newer()
     assert frame is not None  # a marker never runs
@@ -90,14 +95,30 @@ class FrameWithoutVariables(NamedFrame):
     frame_locals = frame_args
 
 
+class OtherProgramFrame(FrameWithoutVariables):
+    """Static programs share their addresses, so the symbols that we have would be wrong here."""
+
+    def function(self) -> str:
+        return f"<{machine.process()}, no symbols>"
+
+    def filename(self) -> None:
+        return None
+
+    line = filename
+
+
 class Filter:
     name, priority, enabled = "airlock", 100, True
 
     def filter(self, decorators: Iterator[Any]) -> Iterator[Any]:
+        is_other_program = machine.runs_other_program()  # now: asking makes gdb forget its frames
         for decorator in decorators:
             frame = decorator.inferior_frame()
             if frame.pc() == 0 and frame.level() and not is_marker(frame.newer()):
                 return  # see unwind_table.no_caller
+            if frame.pc() < paging.KERNEL_HALF and is_other_program:
+                yield OtherProgramFrame(decorator)
+                return
             if is_marker(frame):
                 yield MarkerFrame(decorator)
             elif i386.is_in_program(frame.pc()):

@@ -113,8 +113,7 @@ def physical(expression: str) -> None:
 def nmi() -> None:
     """Deliver an NMI before the next instruction, and stop in its handler.
     Usage: airlock nmi"""
-    markers = filter(backtrace.is_marker, machine.frames(gdb.newest_frame()))
-    if "NMI" in map(backtrace.entry_kind, markers):
+    if "NMI" in map(backtrace.entry_kind, backtrace.markers(gdb.newest_frame())):
         raise gdb.GdbError("The CPU takes no NMI until the last one has returned.")
     machine.ask_server("Nmi")
     gdb.execute("maintenance flush register-cache", to_string=True)

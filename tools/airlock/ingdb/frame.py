@@ -70,10 +70,11 @@ def explain_return(marker: gdb.Frame, kind: str, values: dict[str, int]) -> None
 
 
 def show() -> None:
-    marker = next(filter(backtrace.is_marker, machine.frames(gdb.selected_frame())), None)
-    if marker is None:
+    markers = backtrace.markers(gdb.selected_frame())
+    if not markers:
         print("No entry frame: the selected code was not entered by a system call or a trap.")
         return
+    marker = markers[0]
     kind, saved = backtrace.entry_kind(marker), on_stack(marker)
     values = in_registers(marker) | {name: machine.unsigned(saved[name]) for name in saved}
     is_call = kind.endswith("SYSCALL") or kind == "int 0x80"

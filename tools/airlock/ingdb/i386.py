@@ -1,17 +1,10 @@
-"""Disassembles and unwinds 32-bit programs.
-
-gdb has one architecture for the whole machine. It would read their code as 64-bit code, and the
-register numbers in their unwind tables as those of x86-64.
-"""
+"""Unwinds 32-bit programs. gdb would take the registers in their tables for those of x86-64."""
 
 import re
-from typing import Any
 
 import gdb
-import gdb.disassembler
 import gdb.unwinder
 
-from ..program import USER32_CS
 from . import machine, unwind_table
 
 ADDRESS_LIMIT = 1 << 32
@@ -46,23 +39,5 @@ def is_in_program(address: int) -> bool:
     return unwinder.table is not None and address < ADDRESS_LIMIT
 
 
-class Disassembler(gdb.disassembler.Disassembler):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__("airlock-i386")
-        gdb.execute("set architecture i386", to_string=True)  # the only way to get hold of it
-        self._i386 = gdb.selected_inferior().architecture()
-        gdb.execute("set architecture auto", to_string=True)
-
-    def __call__(self, request: Any) -> Any:
-        if request.address >= ADDRESS_LIMIT or not gdb.selected_thread():
-            return None
-        cs = machine.register(gdb.newest_frame(), "cs")
-        if not (cs == USER32_CS if cs & 3 else is_in_program(request.address)):
-            return None
-        instruction = self._i386.disassemble(request.address)[0]
-        return gdb.disassembler.DisassemblerResult(instruction["length"], instruction["asm"])
-
-
 def install() -> None:
     gdb.unwinder.register_unwinder(None, unwinder)
-    gdb.disassembler.register_disassembler(Disassembler(), "i386:x86-64")

@@ -68,6 +68,18 @@ def in_entry_text(address: int) -> bool:
     return address_of("entry_text_start") <= address < address_of("entry_text_end")
 
 
+def process() -> str:
+    task = variable("current")
+    if not task:
+        return "no process"
+    return f"pid {task['process']['pid']} ({task['process']['name'].string(errors='replace')})"
+
+
+def runs_other_program() -> bool:
+    """Whether the lower half holds some other program than the one whose symbols are loaded."""
+    return ask_server("OtherProgram") == b"1"
+
+
 def pgd_pair() -> dict[str, int]:
     """The PGDs of the live address space. Without PTI there is only the kernel's."""
     kernel = registers()["cr3"] & paging.ADDRESS_MASK

@@ -5,7 +5,7 @@ import sys
 
 import gdb
 
-from .. import cpu_state
+from .. import cpu_state, paging
 from . import machine
 
 HIGHLIGHT = "\x1b[1;30;43m{}\x1b[0m"
@@ -15,14 +15,7 @@ def fields() -> list[str]:
     state = cpu_state.state_of(machine.registers(), machine.address_of)
     is_pending = machine.variable("this_cpu")["user_flush_pending"]
     return [f"ring {state.ring}", str(state.cr3), f"{state.gs} GS", f"{state.stack} stack",
-            "user flush pending" if is_pending else "no flush pending", process()]
-
-
-def process() -> str:
-    task = machine.variable("current")
-    if not task:
-        return "no process"
-    return f"pid {task['process']['pid']} ({task['process']['name'].string(errors='replace')})"
+            "user flush pending" if is_pending else "no flush pending", machine.process()]
 
 
 def highlight(text: str) -> str:
@@ -66,5 +59,7 @@ def show_after_step(event: gdb.StopEvent) -> None:
     try:
         if tracker.advance() and gdb.parameter("airlock-state"):
             show()
+        if gdb.newest_frame().pc() < paging.KERNEL_HALF and machine.runs_other_program():
+            print(f"  This is {machine.process()}. The names and lines are another program's.")
     except gdb.error as error:
         print(f"  [ state unknown: {error} ]")

@@ -1,0 +1,57 @@
+"""Runs inside gdb, for test_gdb_stepping.py: steps through the kernel and reports each stop."""
+
+import json
+
+import gdb
+
+KEPT = ("rsp", "rbx", "rbp", "rsi", "rdx", "r8", "r12", "r15")
+
+
+def output(command):
+    return gdb.execute(command, to_string=True)
+
+
+def number(frame, name):
+    value = frame.read_register(name)
+    return None if value.is_optimized_out else int(value) % 2**64
+
+
+def observe():
+    frame = program = gdb.newest_frame()
+    while program and program.pc() >> 63:
+        program = program.older()
+    place = frame.find_sal()
+    return {
+        "pc": frame.pc(),
+        "instruction": frame.architecture().disassemble(frame.pc())[0]["asm"],
+        "file": place.symtab and place.symtab.fullname(),
+        "line": place.line,
+        "backtrace": output("backtrace"),
+        "state": output("airlock state"),
+        "frame": output("airlock frame"),
+        "program": program and {name: number(program, name) for name in ("rip", "rdi", *KEPT)},
+    }
+
+
+def walk_through(name, command="stepi"):
+    """Repeats the command until ring 3 is back. The last stop is the one in ring 3."""
+    stops = [observe()]
+    while gdb.newest_frame().pc() >> 63:
+        output(command)
+        stops.append(observe())
+    print(f"\nWALK {name} {json.dumps(stops)}")
+
+
+def nmi_at_each_instruction(name):
+    """Reports the first and last instruction of an NMI's handling, at each stop in entry code."""
+    stops = []
+    while gdb.newest_frame().pc() >> 63:
+        interrupted = gdb.newest_frame().pc()
+        output("airlock nmi")
+        stops.append(observe())
+        output("stepi 30")
+        stops.append(observe())
+        output("finish")
+        assert gdb.newest_frame().pc() == interrupted
+        output("nexti")
+    print(f"\nWALK {name} {json.dumps([*stops, observe()])}")
