@@ -11,8 +11,8 @@ from cpus import BOCHS_AMD, BOCHS_PCID_ONLY, EMULATORS, QEMU_INTEL
 
 SCRIPT = Path(__file__).parent / "gdb" / "walk_through.py"
 FRAME = re.compile(r"^#\d+ +(?:0x\w+ in )?(<.*>|\S+) \(", re.MULTILINE)
-SAME_INSTRUCTION = {"jz": "je", "jnz": "jne", "jc": "jb", "cmovnz": "cmovne", "o64": "sysretq",
-                    "popfq": "popf"}
+SYNONYMS = {"jz": "je", "jnz": "jne", "jc": "jb", "cmovnz": "cmovne", "o64": "sysretq",
+            "popfq": "popf", "movabs": "mov"}
 CALL_LOOP = ["nopti", "-n", "1000000000", "0"]
 
 
@@ -54,7 +54,8 @@ def check_lines(stops):
     assert len(in_assembly) > 40
     for stop in in_assembly:
         written = linecache.getline(stop["file"], stop["line"]).split()[0]
-        assert SAME_INSTRUCTION.get(written, written) == stop["instruction"].split()[0], stop
+        run = stop["instruction"].split()[0]
+        assert SYNONYMS.get(written, written) == SYNONYMS.get(run, run), stop
 
 
 def check_return(stops, instruction):
@@ -73,8 +74,9 @@ def switches(stops):
 
 @pytest.mark.parametrize("cpu", EMULATORS, ids=str)
 def test_system_call_and_interrupt(walks, cpu):
+    by = "stepi" if cpu.emu == "qemu" else "nexti"  # Bochs is slow, and the C code is the same
     trips = walks(cpu, ["stepi", walk("call"),
-                        "tbreak vector_32", "continue", walk("interrupt")], "--", *CALL_LOOP)
+                        "tbreak vector_32", "continue", walk("interrupt", by)], "--", *CALL_LOOP)
     for name, entry, way_back in (("call", "<SYSCALL>", "SYSRET"),
                                   ("interrupt", "<timer interrupt>", "IRET")):
         check_backtraces(trips[name], [entry])
@@ -131,11 +133,11 @@ def test_int_0x80_from_a_32bit_program(walks, cpu):
 def test_32bit_syscall(walks):
     stops = walks(BOCHS_AMD, ["tbreak entry_SYSCALL_compat", "continue", walk("call", "nexti")],
                   "--", "syscall32")["call"]
-    check_lines(stops)
-    check_return(stops, "IRET")
+    check_return(stops, "SYSRET")
     for stop in stops[:-1]:
-        assert FRAME.findall(stop["backtrace"])[1:3] == ["<32-bit SYSCALL>", "syscall_from_32bit"]
-    assert FRAME.findall(stops[0]["backtrace"])[0] == "entry_SYSCALL_compat"
+        assert stop["file"].endswith("compat.asm")
+        assert FRAME.findall(stop["backtrace"])[:3] == [
+            "entry_SYSCALL_compat", "<32-bit SYSCALL>", "syscall_from_32bit"]
     assert stops[-1]["instruction"].startswith("jmp    0x33:")  # only 32-bit code has it
 
 

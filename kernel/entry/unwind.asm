@@ -24,6 +24,6 @@ cie: DWARF_CIE "S"
 .second:
     dd .end - $ - 4, cie
     dq interrupted_syscall, 2
-    db DW_CFA_def_cfa, dwarf_rsp, 0, DW_CFA_register, dwarf_rip, dwarf_rcx
+    db DW_CFA_def_cfa_sf, dwarf_rsp, 0, DW_CFA_register, dwarf_rip, dwarf_rcx
     align 8, db 0
 .end:

@@ -10,7 +10,6 @@
 
 DW_CFA_undefined      equ 0x07
 DW_CFA_register       equ 0x09
-DW_CFA_def_cfa        equ 0x0c
 DW_CFA_def_cfa_sf     equ 0x12
 DW_CFA_val_expression equ 0x16
 DW_CFA_offset         equ 0x80
@@ -31,7 +30,7 @@ DW_OP_addr            equ 0x03
 %macro DWARF_SAVED 15.nolist            ; DWARF's numbers for pt_regs, from offset 0 up
 %assign %%offset 0
 %rep 15
-%if %%offset >= unwind_at
+%if %%offset >= unwind_saved_from
     db DW_CFA_offset | %1, (pt_regs.rip - %%offset) / 8
 %elif %1 == unwind_scratch
     db DW_CFA_undefined, %1
@@ -57,7 +56,7 @@ unwind_text equ $$
     db DW_CFA_def_cfa_sf, unwind_base, (unwind_at - pt_regs.rip) / 8 & 0x7f
 %else
     dq interrupted_syscall + 1
-    db DW_CFA_def_cfa, unwind_user_stack, 0
+    db DW_CFA_def_cfa_sf, unwind_user_stack, 0
 %endif
     DWARF_SAVED 15, 14, 13, 12, 6, 3, 11, 10, 9, 8, 0, 2, 1, 4, 5
     align 8, db 0
@@ -71,6 +70,7 @@ __?SECT?__
     UNWIND_END
 %assign unwind_base dwarf_%1
 %assign unwind_at %2
+%assign unwind_saved_from unwind_at
 ; After SYSCALL, or once RDI has pointed at a frame, it is scratch for the rest of the file.
 %assign unwind_scratch %2 == pt_regs.size || dwarf_%1 == dwarf_rdi ? dwarf_rdi : unwind_scratch
 %endmacro
@@ -98,5 +98,6 @@ __?SECT?__
 
 %macro popfq 0.nolist
     popfq
+%assign unwind_saved_from unwind_at + 8 ; what it popped was flags, and no part of the frame
     UNWIND_MOVE 8
 %endmacro

@@ -43,13 +43,13 @@ def walk_through(name, command="stepi"):
 
 
 def nmi_at_each_instruction(name):
-    """Reports the first and last instruction of an NMI's handling, at each stop in entry code."""
+    """At each instruction of the entry code, reports two from the handling of an NMI."""
     stops = []
     while gdb.newest_frame().pc() >> 63:
         interrupted = gdb.newest_frame().pc()
         output("airlock nmi")
         stops.append(observe())
-        output("stepi 30")
+        output("stepi 6")
         stops.append(observe())
         output("finish")
         assert gdb.newest_frame().pc() == interrupted

@@ -10,17 +10,16 @@ import signal
 import socket
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Iterator
 
 from .. import options, packages
 from ..debug.connection import EmulatorEnded
 from ..errors import STATUS_WRONG_CALL, UsageError
+from ..gdbserver.output import GuestOutput
 from ..gdbserver.server import Server
 from ..machine import Machine
 from ..outcome import Outcome
-from ..ports import write_all
 from ..process import tied_to_us
 from ..program import Panicked, Program, run_to, run_to_start
 from .run import STDERR, STDIN, STDOUT, report_failure, show_log
@@ -113,8 +112,9 @@ def running_gdb(address: str, args: argparse.Namespace) -> Iterator["subprocess.
 class Session:
     """One machine, debugged by one gdb."""
 
-    def __init__(self, machine: Machine, args: argparse.Namespace) -> None:
+    def __init__(self, machine: Machine, output: GuestOutput, args: argparse.Namespace) -> None:
         self._machine = machine
+        self._output = output
         self._args = args
         self._outcome: Outcome | None = None  # once the guest has ended
 
@@ -144,7 +144,7 @@ class Session:
                 return
         with listener.accept()[0] as peer:
             listener.close()
-            server = Server(peer, self._machine, program, on_end=self._report)
+            server = Server(peer, self._machine, program, self._output, on_end=self._report)
             server.serve()
         if server.detached:
             self._let_run(needed)
@@ -163,6 +163,7 @@ class Session:
 
     def _report(self, outcome: Outcome) -> None:
         self._outcome = outcome
+        self._output.finish()
         if outcome.failure:
             report_failure(outcome, log_was_shown=self._args.verbose)
 
@@ -188,7 +189,10 @@ def main(args: argparse.Namespace) -> int:
         packages.require("gdb")
     config = dataclasses.replace(options.config_from(args), command=args.command or DEMO)
     config.tree.build()
+    output = GuestOutput()
     with Machine(config, debug=True, stdin=STDIN if args.server else None,  # else it is gdb's
-                 stdout=partial(write_all, STDOUT), stderr=partial(write_all, STDERR),
+                 stdout=output.sink(STDOUT), stderr=output.sink(STDERR),
                  log=show_log if args.verbose else None) as machine:
-        return Session(machine, args).run()
+        status = Session(machine, output, args).run()
+    output.finish()
+    return status

@@ -12,6 +12,7 @@ from ..machine import Machine
 from ..outcome import Outcome
 from ..program import Program
 from . import registers
+from .output import GuestOutput
 from .packets import GdbLeft, Packets
 from .target import Target
 
@@ -26,12 +27,13 @@ HEX = "([0-9a-f]+)"
 
 class Server:
     def __init__(self, peer: socket.socket, machine: Machine, program: Program | None,
-                 on_end: Callable[[Outcome], None]) -> None:
+                 output: GuestOutput, on_end: Callable[[Outcome], None]) -> None:
         self._packets = Packets(peer)
         self._machine = machine
         self._debugger = machine.debugger
         self._program = program
         self._target = Target(machine.debugger, program)
+        self._output = output
         self._on_end = on_end
         self.detached = False
         self._handlers: dict[str, str | Callable[..., str]] = {
@@ -64,13 +66,16 @@ class Server:
         try:
             try:
                 while not self.detached:
-                    self._packets.send(self._answer(self._packets.receive()))
+                    reply = self._answer(self._packets.receive())
+                    self._output.hold()  # gdb is silent only while it waits for a stop
+                    self._packets.send(reply)
             except EmulatorEnded:
                 outcome = self._machine.wait()
                 self._on_end(outcome)
                 self._packets.send(f"W{outcome.status:02x}")
         except GdbLeft:
-            return
+            pass
+        self._output.release()
 
     def _answer(self, request: str) -> str:
         for pattern, handler in self._handlers.items():
@@ -137,10 +142,12 @@ class Server:
         return f"{STOPPED}{WATCH_STOPS[hit.access]}:{hit.address:x};" if hit else otherwise
 
     def _step(self) -> str:
+        self._output.release()
         self._target.step()
         return self._stop_reply(STOPPED)
 
     def _continue(self) -> str:
+        self._output.release()
         try:
             if not self._target.run(self._packets.interrupt_requested):
                 return INTERRUPTED

@@ -51,7 +51,7 @@ def saved_regs(marker: gdb.Frame) -> gdb.Value | None:
 def vector_name(vector: int) -> str:
     name = str(gdb.Value(vector).cast(gdb.lookup_type("enum vector"))).removeprefix("VECTOR_")
     special = {"NMI": "NMI", "INT80": "int 0x80", "SYSCALL": "SYSCALL", "IRQ0": "timer interrupt",
-               "SYSCALL32": "32-bit SYSCALL", "NONE": "new frame"}
+               "NONE": "new frame"}
     if name in special:
         return special[name]
     first_irq = machine.constant("VECTOR_IRQ0")

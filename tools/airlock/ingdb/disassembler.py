@@ -30,7 +30,7 @@ class Disassembler(gdb.disassembler.Disassembler):  # type: ignore[misc]
         gdb.execute("set architecture auto", to_string=True)
 
     def __call__(self, request: Any) -> Any:
-        if request.address >= i386.ADDRESS_LIMIT or not gdb.selected_thread():
+        if not 0 <= request.address < i386.ADDRESS_LIMIT or not gdb.selected_thread():
             return None
         if not program_is_in_32bit_mode():
             return None

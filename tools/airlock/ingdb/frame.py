@@ -6,6 +6,7 @@ from ..table import format_table
 from . import backtrace, machine
 
 FLAG_TF = 1 << 8
+POPFQ = b"\x9d"
 MEMBERS = ("ss", "rsp", "rflags", "cs", "rip", "error_code", "vector", "rdi", "rsi", "rdx", "rcx",
            "rax", "r8", "r9", "r10", "r11", "rbx", "rbp", "r12", "r13", "r14", "r15")
 
@@ -19,6 +20,8 @@ def on_stack(marker: gdb.Frame) -> dict[str, gdb.Value]:
     lowest = machine.register(backtrace.entry_code(marker), "rsp")
     if not start - 8 <= lowest <= machine.unsigned(regs["rip"].address):
         lowest = machine.register(backtrace.entry_code(marker), "rdi")  # it is being copied
+    elif machine.read(backtrace.entry_code(marker).pc(), 1) == POPFQ:
+        lowest += 8  # CLEAR_FLAGS has a word of its own there
     members = {name: regs[name] for name in MEMBERS
                if machine.unsigned(regs[name].address) >= lowest}
     if backtrace.entry_code(marker).name() in backtrace.IRET_EXIT and "rsi" not in members:
@@ -59,8 +62,11 @@ def sysret_conditions(values: dict[str, int]) -> dict[str, bool]:
 def explain_return(marker: gdb.Frame, kind: str, values: dict[str, int]) -> None:
     function = backtrace.entry_code(marker).name()
     is_decided = function in backtrace.IRET_EXIT
+    if kind == "32-bit SYSCALL":
+        print("Returns by SYSRET at once: the call is refused, and no frame is built.")
+        return
     if kind != "SYSCALL":
-        print("Returns by IRET: only a 64-bit SYSCALL may return by SYSRET.")
+        print("Returns by IRET: only SYSCALL may return by SYSRET.")
         return
     conditions = sysret_conditions(values)
     instruction = "SYSRET" if all(conditions.values()) and not is_decided else "IRET"

@@ -4,7 +4,7 @@ import gdb
 
 from .. import cpu_state
 from ..table import format_table
-from . import backtrace, machine, pages
+from . import backtrace, machine
 
 EXEMPTIONS = {"EXEMPT_TREE": "TREE", "EXEMPT_NOW": "NOW", "EXEMPT_COMPAT": "32-bit"}
 
@@ -28,8 +28,7 @@ def kernel_pcid(mm: gdb.Value) -> str:
 def task_row(task: gdb.Value) -> tuple[str, ...]:
     is_current = task == machine.variable("current")
     mm, process = task["mm"], task["process"]
-    pgd = machine.unsigned(mm["pgd"])
-    pgd -= cpu_state.KERNEL_BASE if pgd >= cpu_state.KERNEL_BASE else pages.DIRECT_MAP
+    pgd = machine.unsigned(mm["pgd"]) - cpu_state.KERNEL_BASE  # the PGDs are in the image
     # The running task's frame may be half built, or long gone.
     saved_rip = "-" if is_current else f"{int(backtrace.task_regs(task['stack_top'])['rip']):#x}"
     return ("*" if is_current else "", str(task["tid"]), str(process["pid"]),

@@ -1,0 +1,176 @@
+"""`airlock gdb` as people use it: its options, its commands, and a session on a terminal."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from conftest import TIMEOUT
+from cpus import EMULATORS, QEMU_INTEL
+
+COMMANDS = ("attach", "state", "walk", "maps", "frame", "tasks", "percpu", "physical", "nmi")
+SEPARATOR = "-----"
+PROMPT = r"\(gdb\) "
+
+
+@pytest.fixture
+def gdb(airlock):
+    """Runs gdb commands, and returns what was printed on attaching and by each of them."""
+    def gdb(commands, *arguments, cpu=QEMU_INTEL, status=0):
+        scripted = [word for command in commands for word in
+                    ("--ex", rf"echo {SEPARATOR}\n", "--ex", command)]
+        result = airlock("gdb", "--emu", cpu.emu, "--cpu", cpu.model, "--batch", *scripted,
+                         *arguments)
+        assert result.returncode == status, result.stderr
+        assert "Python Exception" not in result.stderr and "Traceback" not in result.stderr
+        return result.stdout.split(f"{SEPARATOR}\n"), result.stderr
+    return gdb
+
+
+@pytest.mark.parametrize("cpu", EMULATORS, ids=str)
+def test_commands_work_under_the_user_cr3_before_swapgs(gdb, cpu):
+    (start, _, state, kernel, program, user_maps, kernel_maps, tasks, percpu, name, end), _ = gdb(
+        ["stepi", "airlock state", "airlock walk do_syscall_64", "airlock walk main",
+         "airlock maps", "airlock maps KERNEL", "airlock tasks", "airlock percpu",
+         "print current->process->name", "continue"], cpu=cpu)
+
+    assert re.search(r"raw_write.*user/hello.c.*\tsyscall\n.*ring 3", start, re.DOTALL)
+    assert re.search(r"\*ring 0\* \| user PGD.* \| user GS \| user stack", state)
+    assert ("PCID 0x80" in state) == cpu.pcid
+    assert re.search(r"rights +r-x supervisor +not mapped", kernel)
+    assert re.search(r"rights +r-- user +r-x user", program)
+    assert re.search(r"PGD\[0\] +(0x\w+) P RW US A NX +\1 P RW US A\n", program)
+    assert "user PGD" in user_maps and "entry text" in user_maps
+    for hidden in ("kernel text", "kernel data", "direct map", "task stack"):
+        assert hidden in kernel_maps and hidden not in user_maps
+    assert re.search(r"^\* +\d+ +\d+ +hello +runnable +isolated", tasks, re.MULTILINE)
+    assert re.search(r"^ +1 +1 +init", tasks, re.MULTILINE)
+    assert re.search(r"user_cr3 +0x\w+ +user PGD", percpu)
+    assert re.search(r"k_gs_base +0xffff\w+ +after SWAPGS: this_cpu", percpu)
+    assert '"hello' in name
+    assert "Hello from ring 3\n" in end and "exited normally" in end
+
+
+@pytest.mark.parametrize("cpu", EMULATORS, ids=str)
+def test_writes_watchpoints_and_finish(gdb, cpu):
+    (*_, watch, _, _, back, result, end), _ = gdb(
+        ["set var $rdx = 5", "set var *(char *) $rsi = 'J'", "watch this_cpu.scratch", "continue",
+         "delete", "next", "finish", "print $rax", "continue"], cpu=cpu)
+    assert "New value = 1\n" in watch
+    assert end.startswith("Jello[Inferior")  # a line without an end waits for the guest's
+    assert "raw_write" in back and "ring 3" in back and "= 5\n" in result
+
+
+def test_help_and_wrong_calls(gdb):
+    wrong = {"airlock walk": "Usage", "airlock walk 1L << 47": "not canonical",
+             "airlock walk nothing": "No symbol", "airlock maps both": "Usage",
+             "airlock tasks 1": "no argument", "airlock physical 1L << 40": "outside RAM",
+             "airlock wlak": "Try: attach", "x/x 0": "Cannot access memory"}
+    (_, *answers), errors = gdb([*(f"help airlock {name}" for name in COMMANDS), *wrong, "print 1"])
+    for name, answer in zip(COMMANDS, answers):
+        assert f"Usage: airlock {name}" in answer
+    for line, expected in zip(errors.splitlines(), wrong.values(), strict=True):
+        assert expected in line
+
+
+def test_stops_in_a_program_that_the_command_starts(gdb):
+    (start, tasks, walk), _ = gdb(["airlock tasks", "airlock walk main"], "--program", "hello",
+                                  "--append", "pti_adjust=1", "--", "nopti", "2", "hello")
+    assert "raw_write" in start and "ring 3 | kernel PGD" in start
+    assert re.search(r"hello +runnable +exempt \(NOW\)", tasks)
+    assert re.search(r"rights +r-x user +r-x user", walk)
+
+
+def test_added_position_independent_program(gdb, tree, tmp_path):
+    program = tmp_path / "a folder" / "my program"
+    program.parent.mkdir()
+    subprocess.run(["gcc", "-g", "-static-pie", "-o", program, tree.root / "user/hello.c"],
+                   check=True)
+    (start, backtrace), _ = gdb(["backtrace"], "--add", program, "--", "./my program")
+    assert "\tsyscall" in start
+    assert re.search(r"0x00005555\w+ in raw_write .*\n.* in main ", backtrace)
+
+
+def test_breakpoints_and_names_apply_to_one_program_only(gdb):
+    """init gets to the address of the last breakpoint, which in hello means something else."""
+    (*_, in_init, _, end), _ = gdb(
+        ["tbreak sys_exit_group", "continue", "tbreak sysret_instruction if current->tid == 1",
+         "continue", "backtrace", "break *$rcx", "continue"], "--stop-at", "main")
+    assert "<pid 1 (init), no symbols>" in in_init
+    assert "This is pid 1 (init)" in end  # the CPU was resumed in init, so the breakpoint counts
+
+    address = re.search(r"(0x\w+) in <pid 1", in_init)[1]
+    (*_, end), _ = gdb([f"break *{address}", "continue"], "--", "peek")
+    assert "exited normally" in end
+
+
+def test_boot_without_pti(gdb):
+    (start, _, _, walk, _), errors = gdb(
+        ["tbreak do_syscall_64", "continue", "airlock walk $pc", "airlock maps user"],
+        "--stop-at", "boot", "--append", "pti=off", status=1)
+    assert "kernel_main" in start and "no process" in start
+    assert "user PGD" not in walk and "r-x supervisor global" in walk
+    assert "PTI is off" in errors
+
+
+def test_panic_before_the_program_is_handed_to_gdb(gdb):
+    (_, backtrace, _), errors = gdb(["backtrace", "continue"], "--append", "unsafe=exit-cr3",
+                                    status=125)
+    assert "panic_trap" in backtrace and "<exception #PF>" in backtrace
+    assert "about to panic" in errors and "whose user half is NX" in errors
+
+
+def test_missing_program(gdb):
+    _, errors = gdb([], "--", "no-such-program", status=127)
+    assert "not found in the guest" in errors
+
+
+@pytest.mark.parametrize("arguments", [["--server", "--batch"], ["--port", "70000"],
+                                       ["--vendor-rules"], ["--stop-at", "lunch"]], ids=" ".join)
+def test_wrong_options(airlock, arguments):
+    result = airlock("gdb", *arguments)
+    assert result.returncode == 2 and "Traceback" not in result.stderr
+
+
+def test_vendor_rules_hold_in_gdb(airlock):
+    result = airlock("gdb", "--emu", "bochs", "--cpu", "amd", "--vendor-rules", "--append",
+                     "unsafe=sysret-canonical", "--batch", "--ex", "continue", "--", "sysret_rcx")
+    assert result.returncode == 0 and "sysret_rcx: SIGSEGV" in result.stdout
+
+
+@pytest.mark.parametrize("options", [[], ["--port", "0"]], ids=["socket", "port"])
+def test_server_says_how_to_attach(tree, options):
+    with pexpect.spawn(str(tree.root / "airlock"), ["gdb", "--server", *options],
+                       timeout=TIMEOUT, encoding="utf-8") as server:
+        server.expect(r"(gdb -q .*?)\r\n.*?(target remote .*?)\r\n +(.*?)\r\n +(.*?)\r\n")
+        command, *by_hand = server.match.groups()
+        if options:
+            command = shlex.join(["gdb", *(word for line in by_hand for word in ("-ex", line))])
+        session = subprocess.run(f"{command} -nx -batch -ex stepi -ex backtrace", shell=True,
+                                 capture_output=True, text=True, timeout=TIMEOUT, cwd="/")
+        assert re.search(r"swapgs.*<SYSCALL>.*raw_write", session.stdout, re.DOTALL)
+        server.expect(pexpect.EOF)
+    assert server.exitstatus == 0
+
+
+@pytest.mark.parametrize("cpu", EMULATORS, ids=str)
+def test_ctrl_c_and_quit_on_a_terminal(tree, cpu):
+    script = "echo started; while :; do :; done"
+    with pexpect.spawn(str(tree.root / "airlock"), ["gdb", "--emu", cpu.emu, "--", "sh", "-c",
+                                                    script],
+                       timeout=TIMEOUT, encoding="utf-8") as session:
+        session.expect(PROMPT)
+        children = Path(f"/proc/{session.pid}/task/{session.pid}/children").read_text().split()
+        session.sendline("continue")
+        session.expect("started")
+        session.sendintr()
+        session.expect(f"SIGINT.*{PROMPT}")
+        session.sendline("airlock state")
+        session.expect(rf"\(sh\).*{PROMPT}")
+        session.sendline("quit")
+        session.expect(pexpect.EOF)
+    assert session.exitstatus == 0
+    assert len(children) == 2 and not any(Path(f"/proc/{pid}").exists() for pid in children)
