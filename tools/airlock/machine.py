@@ -140,6 +140,7 @@ class Machine:
             self.debugger = attach(self.config, self._control, self.process, self.folder,
                                    self.symbols)
         except EmulatorEnded as ended:
+            self.process.wait()
             outcome = judge("", self._timed_out_after, self._emulator_complaints())
             error = AirlockError(outcome.failure)
             error.status = outcome.status

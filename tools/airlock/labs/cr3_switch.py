@@ -11,8 +11,8 @@ LAB = Lab("cr3-switch", "Switch CR3 on entry and exit", demos=("mov_ss",), cuts=
 
 
 @LAB.check(30, "A program runs, and kernel data is absent from its page tables",
-           "A panic that names NX means that the exit left the kernel CR3 in place. A fault or a "
-           "reset at the first system call means that the entry did not load it.")
+           "A panic that names NX means that the exit left the kernel CR3 in place. A hang or a "
+           "reset means that the entry did not load it, so that each fault raises another.")
 def isolated(subject: Subject) -> None:
     for event in ("after a system call", "after a page fault", "after an interrupt"):
         subject.run(QEMU).expect_report(event, "isolated")
