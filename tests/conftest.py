@@ -17,6 +17,10 @@ from cpus import CPUS, QEMU_INTEL
 # Long enough for a machine that is several times oversubscribed.
 TIMEOUT = 240
 
+# In a student's lab folder, the pieces that these would cut out or edit are the student's.
+if (Tree().root / "lab.json").exists():
+    collect_ignore = ["test_docs.py", "test_labs.py", "test_release.py"]
+
 
 @pytest.fixture(scope="session")
 def tree():

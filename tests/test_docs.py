@@ -51,11 +51,11 @@ def link_to_the_tree(folder, tree):
 
 
 def copy_the_tree(folder, tree):
-    """With its build and their dates, so that an edit rebuilds only what it must."""
-    for name in (*TOP_LEVEL, tree.build_name):
+    """With what is compiled, and the dates, so that an edit rebuilds only what it must."""
+    for name in (*TOP_LEVEL, f"{tree.build_name}/kernel", f"{tree.build_name}/user"):
         if (tree.root / name).is_dir():
-            shutil.copytree(tree.root / name, folder / name, symlinks=True,
-                            ignore=shutil.ignore_patterns("*.new", "tmp*"))
+            shutil.copytree(tree.root / name, folder / name,
+                            ignore=shutil.ignore_patterns("__pycache__"))
         else:
             shutil.copy2(tree.root / name, folder)
     subprocess.run("git init -q && git add boot kernel linker.ld && "
