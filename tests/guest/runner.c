@@ -56,10 +56,10 @@ static bool passes_without_leak(char *name) {
         if (!passes(name))
             return false;
         lost = frames_lost_since(before);
-        if (lost <= 0)
+        if (lost == 0) // a gain is somebody else's, and could hide a loss
             return true;
     }
-    printf("each run leaks %ld frames\n", lost);
+    printf("each run changes the free frames, the last by %ld\n", -lost);
     return false;
 }
 

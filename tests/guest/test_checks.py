@@ -1,6 +1,6 @@
 """Each CHECK of the C programs, as a test of its own on each machine that should pass it.
 
-A machine boots once, for all of its checks that were selected: `-k 'bochs-amd and pipes'` is quick.
+A machine boots once, for only the checks selected, so `-k 'bochs-amd and signals'` is quick.
 """
 
 from typing import NamedTuple
@@ -8,10 +8,11 @@ from typing import NamedTuple
 import pytest
 
 from checks import checks_in
-from cpus import BOCHS_AMD, BOCHS_INTEL, CPUS, QEMU_AMD, QEMU_INTEL, Cpu
+from cpus import BOCHS_AMD, BOCHS_INTEL, CPUS, EMULATORS, QEMU_AMD, QEMU_INTEL, Cpu
 
 # These depend on the CPU: they change page tables, or use the entry code in unusual ways.
 LOW_LEVEL = ("memory", "threads", "signals", "registers", "entry", "bad_frames", "i386")
+# These do not, and run on one model of each emulator.
 PORTABLE = ("processes", "clocks", "files", "pipes", "permissions", "exec", "bad_arguments",
             "bad_programs")
 
@@ -22,6 +23,10 @@ class Machine(NamedTuple):
     programs: tuple[str, ...]
     append: str = ""
     wrapper: tuple[str, ...] = ()
+
+
+def plain(cpu):
+    return Machine(str(cpu), cpu, (*LOW_LEVEL, "opt_out", *(PORTABLE if cpu in EMULATORS else ())))
 
 
 def exempt(cpu):
@@ -35,8 +40,8 @@ def compat(cpu):
 
 
 MACHINES = [
-    *(Machine(str(cpu), cpu, (*LOW_LEVEL, *PORTABLE, "opt_out")) for cpu in CPUS),
-    *map(exempt, [QEMU_INTEL, BOCHS_INTEL]),
+    *map(plain, CPUS),
+    *map(exempt, EMULATORS),
     *map(compat, [QEMU_INTEL, QEMU_AMD, BOCHS_INTEL, BOCHS_AMD]),
     Machine("bochs-invpcid-nopti", BOCHS_INTEL, LOW_LEVEL, "pti=off"),
     # Without PTI only because QEMU then takes the million page faults much faster.

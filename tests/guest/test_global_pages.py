@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from airlock.symbols import Symbols
-from cpus import BOCHS_INTEL, BOCHS_K8, BOCHS_NO_PCID, QEMU_INTEL
+from cpus import BOCHS_INTEL, BOCHS_NO_PCID, QEMU_INTEL
 
 LISTINGS = "/sys/kernel/debug/page_tables"
 TABLES = ("kernel", "current_kernel", "current_user")
@@ -54,7 +54,6 @@ def covers(table, address):
     (QEMU_INTEL, "", "entry"),
     (BOCHS_NO_PCID, "pti=auto", "text"),
     (BOCHS_INTEL, "pti=auto", "entry"),
-    (BOCHS_K8, "", "entry"),
 ], ids=str)
 def test_policy(boot, tree, cpu, append, policy):
     survey = Survey(boot, tree, cpu, append)

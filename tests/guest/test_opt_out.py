@@ -41,8 +41,9 @@ def test_the_session_that_the_login_message_suggests(boot, cpu):
     assert result.stdout.splitlines() == [line for _, lines in session for line in lines]
 
 
-def test_minus_one_locks_pti_adjust(run_checks):
-    assert run_checks(["opt_out:lock_pti_adjust"]) == {"opt_out:lock_pti_adjust": (True, "")}
+def test_minus_one_locks_pti_adjust(boot, programs):
+    result = boot(["./opt_out", "lock_pti_adjust"], add=[programs["opt_out"]])
+    assert (result.status, result.stdout) == (0, "")
 
 
 @pytest.mark.parametrize("append, warns", [("", False), ("nosmep", True)])
