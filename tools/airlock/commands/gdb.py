@@ -4,6 +4,7 @@
 import argparse
 import contextlib
 import dataclasses
+import os
 import select
 import shlex
 import signal
@@ -27,6 +28,7 @@ from .run import STDERR, STDIN, STDOUT, report_failure, show_log
 DEMO = ["hello"]
 GDBINIT = Path(__file__).resolve().parents[2] / "gdbinit.py"
 POLL_SECONDS = 0.1
+MAX_SOCKET_PATH_BYTES = 107
 
 
 def port(text: str) -> int:
@@ -77,6 +79,8 @@ def listen(machine: Machine, port: int | None) -> tuple[socket.socket, str]:
     """The listening socket, and its address as gdb writes it."""
     if port is None:
         path = str(machine.folder / "gdb")
+        if len(os.fsencode(path)) > MAX_SOCKET_PATH_BYTES:
+            raise UsageError("TMPDIR is too long to hold a socket; shorten it, or use --port 0")
         return socket.create_server(path, family=socket.AF_UNIX), path
     try:
         listener = socket.create_server(("127.0.0.1", port))
