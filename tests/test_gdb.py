@@ -9,7 +9,7 @@ import pexpect
 import pytest
 
 from conftest import TIMEOUT
-from cpus import EMULATORS, QEMU_INTEL
+from cpus import BOCHS_INTEL, EMULATORS, QEMU_INTEL
 
 COMMANDS = ("attach", "state", "walk", "maps", "frame", "tasks", "percpu", "physical", "nmi")
 SEPARATOR = "-----"
@@ -62,6 +62,14 @@ def test_writes_watchpoints_and_finish(gdb, cpu):
     assert "New value = 1\n" in watch
     assert end.startswith("Jello[Inferior")  # a line without an end waits for the guest's
     assert "raw_write" in back and "ring 3" in back and "= 5\n" in result
+
+
+def test_too_many_breakpoints_for_bochs(gdb):
+    unreached = [f"break *((char *) &kernel_end + {offset})" for offset in range(17)]
+    (*_, refused, _, end), errors = gdb([*unreached, "continue", "delete 1", "continue"],
+                                        cpu=BOCHS_INTEL)
+    assert "room for only 16" in errors
+    assert "raw_write" in refused and "exited normally" in end
 
 
 def test_help_and_wrong_calls(gdb):

@@ -8,8 +8,10 @@ import subprocess
 
 import pytest
 
-from airlock.trace import page
-from airlock.trace.rows import Row
+from airlock.machine import Machine
+from airlock.program import run_to_start
+from airlock.trace import page, record
+from airlock.trace.rows import Row, rows_of
 from conftest import TIMEOUT
 
 SYSCALL_STATES = ["3 user user user", "0 user user user", "0 user kernel user",
@@ -84,6 +86,16 @@ def test_exempt_32bit_program_as_a_table(airlock):
     assert re.match(r"3 +kernel +user +user +int 0x80 +hello.c:\d+ +__asm__", first)
     assert {line.split()[1] for line in rest} == {"kernel"}
     assert not any("mov cr3" in line for line in rest)
+
+
+def test_long_trip_keeps_its_exit_code(configure, monkeypatch):
+    monkeypatch.setattr(record, "MAX_STEPS", 80)
+    with Machine(configure(["hello"]), debug=True) as machine:
+        program = run_to_start(machine)
+        program.run_to_main()
+        rows = rows_of(record.Recorder(machine, program).record("syscall"), "syscall")
+    assert sum("unrecorded" in row.note for row in rows) == 1
+    assert states(row._asdict() for row in rows) == SYSCALL_STATES
 
 
 def test_page_steps_both_paths(trace, tmp_path):

@@ -129,11 +129,11 @@ class Debugger(ABC):
     @contextlib.contextmanager
     def only_breakpoints(self, *addresses: int) -> Iterator[None]:
         before = set(self.breakpoints)
-        self._set_breakpoints(set(addresses))
+        self.set_breakpoints(set(addresses))
         yield
-        self._set_breakpoints(before)
+        self.set_breakpoints(before)
 
-    def _set_breakpoints(self, addresses: set[int]) -> None:
+    def set_breakpoints(self, addresses: set[int]) -> None:
         for address in self.breakpoints - addresses:
             self.remove_breakpoint(address)
         for address in addresses:
@@ -208,7 +208,7 @@ class Debugger(ABC):
     def run_to_end(self) -> None:
         with contextlib.suppress(EmulatorEnded):
             self.interrupt()
-            self._set_breakpoints(set())
+            self.set_breakpoints(set())
             while True:
                 self.resume()
 

@@ -40,6 +40,7 @@ class BochsDebugger(Debugger):
         self._process = process
         self._folder = folder
         self._breakpoint_numbers: dict[int, int] = {}
+        self._newest_number = 0
         self._watchpoints: dict[Watchpoint, int] = {}  # with their physical addresses
         self._interrupt_handlers: set[int] = set()
         self._catchers: dict[int, int] = {}
@@ -127,10 +128,13 @@ class BochsDebugger(Debugger):
         return self._set_breakpoint(f"pb {address:#x}")
 
     def _set_breakpoint(self, command: str) -> int:
-        reply, listing = self.commands(command, "blist")
-        if "Error" in reply:
+        """Only the list tells whether there was room."""
+        _, listing = self.commands(command, "blist")
+        number = max(map(int, re.findall(r"^ *(\d+) [lp]breakpoint", listing, re.MULTILINE)))
+        if number <= self._newest_number:
             raise DebuggerError(f"Bochs has room for only {MAX_BREAKPOINTS} breakpoints")
-        return max(map(int, re.findall(r"^ *(\d+) [lp]breakpoint", listing, re.MULTILINE)))
+        self._newest_number = number
+        return number
 
     def _insert_breakpoint(self, address: int) -> None:
         self._breakpoint_numbers[address] = self.break_if(address)
@@ -169,7 +173,7 @@ class BochsDebugger(Debugger):
             self._rewind_to(handler)
 
     def _continue(self) -> None:
-        for handler in self.breakpoints & self._find_interrupt_handlers():
+        for handler in self.breakpoints & self._find_interrupt_handlers() - set(self._catchers):
             self._catchers[handler] = self.break_if(handler + len(PUSH_ZERO))
         self._connection.send(b"continue\n")
 

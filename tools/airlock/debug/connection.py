@@ -1,4 +1,4 @@
-"""The byte stream to an emulator's debugger."""
+"""The byte stream to an emulator's debugger, or to gdb."""
 
 import re
 import select
@@ -15,23 +15,24 @@ class EmulatorEnded(AirlockError):
 
 
 class Connection:
-    def __init__(self, peer: socket.socket) -> None:
+    def __init__(self, peer: socket.socket, on_close: type[Exception] = EmulatorEnded) -> None:
         self._peer = peer
+        self._on_close = on_close
         self._received = bytearray()
 
     def send(self, data: bytes) -> None:
         try:
             self._peer.sendall(data)
         except ConnectionError as error:
-            raise EmulatorEnded from error
+            raise self._on_close from error
 
     def _receive_more(self) -> None:
         try:
             data = self._peer.recv(1 << 16)
         except ConnectionError as error:
-            raise EmulatorEnded from error
+            raise self._on_close from error
         if not data:
-            raise EmulatorEnded
+            raise self._on_close
         self._received += data
 
     def has(self, end: re.Pattern[bytes], timeout: float | None) -> bool:

@@ -17,6 +17,10 @@ FORMATS = {name: "I" if name in ("eflags", *SEGMENT_REGISTERS) else "Q" for name
 REGISTER_FILE = struct.Struct("<" + "".join(FORMATS.values()))
 
 
+def framed(packet: str) -> bytes:
+    return f"${packet}#{sum(packet.encode()) % 256:02x}".encode()
+
+
 class QemuDebugger(Debugger):
     def __init__(self, peer: socket.socket) -> None:
         super().__init__()
@@ -26,7 +30,7 @@ class QemuDebugger(Debugger):
         self._ask("Qqemu.PhyMemMode:1")
 
     def _send(self, packet: str) -> None:
-        self._connection.send(f"${packet}#{sum(packet.encode()) % 256:02x}".encode())
+        self._connection.send(framed(packet))
 
     def _receive(self) -> str:
         # Sends no acknowledgement: QEMU does not wait for one.

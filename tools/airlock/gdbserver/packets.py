@@ -1,11 +1,12 @@
 """The framing of gdb's remote protocol: `$DATA#CHECKSUM`, and a bare Ctrl-C."""
 
 import re
-import select
 import socket
 
-PACKET = re.compile(rb"\$([^#]*)#[0-9a-f]{2}")
-INTERRUPT = b"\x03"
+from ..debug.connection import Connection
+from ..debug.qemu import PACKET_END, STOP_REQUEST, framed
+
+INTERRUPT = re.compile(STOP_REQUEST)
 
 
 class GdbLeft(Exception):
@@ -16,36 +17,17 @@ class Packets:
     """The transport is reliable, so checksums go unchecked and nothing is sent twice."""
 
     def __init__(self, peer: socket.socket) -> None:
-        self._peer = peer
-        self._received = b""
+        self._connection = Connection(peer, on_close=GdbLeft)
         self.acknowledges = True
 
-    def _receive_more(self) -> None:
-        try:
-            data = self._peer.recv(1 << 16)
-        except ConnectionError as error:
-            raise GdbLeft from error
-        if not data:
-            raise GdbLeft
-        self._received += data
-
-    def _write(self, data: bytes) -> None:
-        try:
-            self._peer.sendall(data)
-        except ConnectionError as error:
-            raise GdbLeft from error
-
     def receive(self) -> str:
-        while not (match := PACKET.search(self._received)):
-            self._receive_more()
-        self._received = self._received[match.end():]
+        packet = self._connection.take(PACKET_END).partition(b"$")[2]
         if self.acknowledges:
-            self._write(b"+")
-        return match[1].decode("latin-1")
+            self._connection.send(b"+")
+        return packet.decode("latin-1")
 
     def send(self, text: str) -> None:
-        data = text.encode("ascii")
-        self._write(b"$%s#%02x" % (data, sum(data) % 256))
+        self._connection.send(framed(text))
 
     def print(self, text: str) -> None:
         """Shows text in gdb. Allowed only while gdb waits for a stop or a monitor command."""
@@ -53,9 +35,7 @@ class Packets:
             self.send(f"O{line.encode().hex()}")
 
     def interrupt_requested(self) -> bool:
-        if select.select([self._peer], [], [], 0)[0]:
-            self._receive_more()
-        _, interrupt, rest = self._received.partition(INTERRUPT)
-        if interrupt:
-            self._received = rest
-        return bool(interrupt)
+        if not self._connection.has(INTERRUPT, timeout=0):
+            return False
+        self._connection.take(INTERRUPT)
+        return True

@@ -124,9 +124,9 @@ class Server:
 
     def _change_breakpoint(self, change: str, address: str) -> str:
         if change == "Z":
-            self._debugger.add_breakpoint(int(address, 16))
+            self._target.breakpoints.add(int(address, 16))
         else:
-            self._debugger.remove_breakpoint(int(address, 16))
+            self._target.breakpoints.discard(int(address, 16))
         return OK
 
     def _change_watchpoint(self, change: str, kind: str, address: str, size: str) -> str:

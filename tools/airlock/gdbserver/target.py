@@ -13,6 +13,7 @@ BLOCK_BYTES = 256
 class Target:
     def __init__(self, debugger: Debugger, program: Program | None) -> None:
         self.debugger = debugger
+        self.breakpoints: set[int] = set()  # set in the emulator only once the CPU is to run
         self._program = program
         self._registers: dict[str, int] = {}
         self._blocks: dict[int, bytes] = {}
@@ -77,6 +78,7 @@ class Target:
         origin = address_space(self.registers["cr3"])
         self.forget()
         self.debugger.watch_hit = None
+        self.debugger.set_breakpoints(self.breakpoints)
         self.debugger.start()
         while not interrupt_requested():
             if self.debugger.wait(POLL_SECONDS):

@@ -14,6 +14,7 @@ from . import i386, machine
 
 SYSCALL_ENTRIES = {"entry_SYSCALL_64": "SYSCALL", "sysret_instruction": "SYSCALL",
                    "entry_SYSCALL_compat": "32-bit SYSCALL"}
+REPLACED_FRAME = "signal, sigreturn or execve"  # these write the frame anew, vector and all
 IRET_EXIT = ("return_to_user_by_iret", "iret_instruction")
 
 
@@ -51,7 +52,7 @@ def saved_regs(marker: gdb.Frame) -> gdb.Value | None:
 def vector_name(vector: int) -> str:
     name = str(gdb.Value(vector).cast(gdb.lookup_type("enum vector"))).removeprefix("VECTOR_")
     special = {"NMI": "NMI", "INT80": "int 0x80", "SYSCALL": "SYSCALL", "IRQ0": "timer interrupt",
-               "NONE": "new frame"}
+               "NONE": REPLACED_FRAME}
     if name in special:
         return special[name]
     first_irq = machine.constant("VECTOR_IRQ0")

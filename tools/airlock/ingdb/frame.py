@@ -61,11 +61,11 @@ def sysret_conditions(values: dict[str, int]) -> dict[str, bool]:
 
 def explain_return(marker: gdb.Frame, kind: str, values: dict[str, int]) -> None:
     function = backtrace.entry_code(marker).name()
-    is_decided = function in backtrace.IRET_EXIT
+    is_decided = function not in backtrace.SYSCALL_ENTRIES
     if kind == "32-bit SYSCALL":
         print("Returns by SYSRET at once: the call is refused, and no frame is built.")
         return
-    if kind != "SYSCALL":
+    if kind not in ("SYSCALL", backtrace.REPLACED_FRAME):
         print("Returns by IRET: only SYSCALL may return by SYSRET.")
         return
     conditions = sysret_conditions(values)
