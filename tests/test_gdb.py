@@ -57,8 +57,8 @@ def test_commands_work_under_the_user_cr3_before_swapgs(gdb, cpu):
 @pytest.mark.parametrize("cpu", EMULATORS, ids=str)
 def test_writes_watchpoints_and_finish(gdb, cpu):
     (*_, watch, _, _, back, result, end), _ = gdb(
-        ["set var $rdx = 5", "set var *(char *) $rsi = 'J'", "watch this_cpu.scratch", "continue",
-         "delete", "next", "finish", "print $rax", "continue"], cpu=cpu)
+        ["set var $rdx = 5", "set var *(char *) $rsi = 'J'", "stepi", "watch this_cpu.scratch",
+         "continue", "delete", "next", "finish", "print $rax", "continue"], cpu=cpu)
     assert "New value = 1\n" in watch
     assert end.startswith("Jello[Inferior")  # a line without an end waits for the guest's
     assert "raw_write" in back and "ring 3" in back and "= 5\n" in result

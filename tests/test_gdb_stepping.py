@@ -13,6 +13,7 @@ SCRIPT = Path(__file__).parent / "gdb" / "walk_through.py"
 FRAME = re.compile(r"^#\d+ +(?:0x\w+ in )?(<.*>|\S+) \(", re.MULTILINE)
 SYNONYMS = {"jz": "je", "jnz": "jne", "jc": "jb", "cmovnz": "cmovne", "o64": "sysretq",
             "popfq": "popf", "movabs": "mov"}
+INIT_WAITS = "tasks->state == TASK_SLEEPING"  # until then, a tick may switch to it
 CALL_LOOP = ["nopti", "-n", "1000000000", "0"]
 
 
@@ -75,8 +76,8 @@ def switches(stops):
 @pytest.mark.parametrize("cpu", EMULATORS, ids=str)
 def test_system_call_and_interrupt(walks, cpu):
     by = "stepi" if cpu.emu == "qemu" else "nexti"  # Bochs is slow, and the C code is the same
-    trips = walks(cpu, ["stepi", walk("call"),
-                        "tbreak vector_32", "continue", walk("interrupt", by)], "--", *CALL_LOOP)
+    trips = walks(cpu, ["stepi", walk("call"), f"tbreak vector_32 if {INIT_WAITS}", "continue",
+                        walk("interrupt", by)], "--", *CALL_LOOP)
     for name, entry, way_back in (("call", "<SYSCALL>", "SYSRET"),
                                   ("interrupt", "<timer interrupt>", "IRET")):
         check_backtraces(trips[name], [entry])
@@ -104,8 +105,8 @@ def test_next_takes_each_line_of_each_macro(walks):
 
 
 def test_fault_with_an_error_code(walks):
-    stops = walks(QEMU_INTEL, ["tbreak vector_14", "continue", walk("fault", "nexti")],
-                  "--stop-at", "main", "--", "peek")["fault"]
+    stops = walks(QEMU_INTEL, ["tbreak vector_14 if current->tid != 1", "continue",
+                               walk("fault", "nexti")], "--stop-at", "main", "--", "peek")["fault"]
     # The fault ends in a signal handler, so only the way in can be compared with where it began.
     way_in = stops[:next(i for i, stop in enumerate(stops) if "call" in stop["instruction"])]
     assert len(way_in) > 40
