@@ -2,7 +2,6 @@
 ; it for a signal frame ("S"). Only across such a frame does gdb let a backtrace move down to a lower
 ; stack, and take a return address as exact, not as the end of a CALL. See unwind.inc.
 
-%include "asm_offsets.inc"
 %include "entry/unwind.inc"
 
 DW_CFA_def_cfa_expression equ 0x0f
@@ -10,7 +9,6 @@ DW_CFA_expression         equ 0x10
 DW_OP_deref               equ 0x06
 DW_OP_breg_rsp            equ 0x70 + dwarf_rsp
 
-section .text
 global interrupted_frame, interrupted_syscall
 interrupted_frame:   ud2                ; RSP points at an IRET frame
 interrupted_syscall: ud2                ; RSP is the program's, and RCX is its RIP

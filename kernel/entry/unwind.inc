@@ -8,6 +8,8 @@
 ; PUSH and POP are wrapped to keep count. Each change of state closes one DWARF frame description.
 ; Its "caller" is a marker in unwind.asm, and the marker's caller is the interrupted code.
 
+%include "asm_offsets.inc"
+
 DW_CFA_undefined      equ 0x07
 DW_CFA_register       equ 0x09
 DW_CFA_def_cfa_sf     equ 0x12
