@@ -131,3 +131,22 @@ CHECK(handlers_that_nest_without_end_run_out_of_stack) {
         __builtin_trap();
     }
 }
+
+// Each failed return raises SIGSEGV again before the program has run, so no interrupt can end the
+// loop. The sizes include the one at which a frame starts on the stack's very first byte.
+CHECK(a_segfault_handler_that_cannot_be_entered_is_fatal) {
+    struct sigaction action = {.sa_handler = (sighandler_t)NON_CANONICAL,
+                               .sa_flags = SA_NODEFER | SA_ONSTACK};
+    char *top = map_pages(1) + PAGE;
+    for (size_t size = MINSIGSTKSZ; size <= MINSIGSTKSZ + 128; size += 8) {
+        KILLED_BY(SIGSEGV) {
+            OK(sigaltstack(&(stack_t){.ss_sp = top - size, .ss_size = size}, NULL));
+            OK(sigaction(SIGSEGV, &action, NULL));
+            raise(SIGSEGV);
+        }
+    }
+    KILLED_BY(SIGSEGV) {
+        OK(sigaction(SIGSEGV, &action, NULL));
+        raise(SIGSEGV);
+    }
+}

@@ -52,18 +52,50 @@ CHECK(copy_on_write_can_run_out) {
     EXPECT(status == 0 || status == SIGKILL);
 }
 
+// Touches pages of `hoard` until only `spare` frames are free, and returns how many.
+static long fill_memory(char *hoard, long spare) {
+    long used = 0;
+    for (long left; (left = free_frames() - spare) > 0;) {
+        for (long i = 0; i < (left + 1) / 2; i++)
+            hoard[used++ * PAGE] = 1;
+    }
+    return used;
+}
+
+CHECK(fork_needs_no_two_free_frames_in_a_row) {
+    char *hoard = touch_pages(1024 * MIB, 1024 * MIB);
+    long used = fill_memory(hoard, 1);
+    for (long page = used / 2; page < used / 2 + 4000; page += 2)
+        OK(madvise(hoard + page * PAGE, PAGE, MADV_DONTNEED));
+    expect_room_to_work();
+}
+
+// The victim's pages are taken at once, while its write is still under way.
+CHECK(a_victim_blocked_in_a_write_adds_no_zeros) {
+    enum { PIPE_SIZE = 16 * PAGE };
+    char *hoard = touch_pages(1024 * MIB, 1024 * MIB), *received = touch_pages(PIPE_SIZE, PAGE);
+    int ends[2];
+    OK(pipe(ends));
+    SPAWN(victim) {
+        char *bytes = touch_pages(free_frames() * 3 / 4 * PAGE, PAGE);
+        write(ends[1], memset(bytes, 'x', 2 * PIPE_SIZE), 2 * PIPE_SIZE);
+    }
+    OK(close(ends[1]));
+    OK(read(ends[0], received, 1));
+    sleep_ms(20); // the pipe is full by now
+    long used = fill_memory(hoard, 0);
+    OK(read(ends[0], hoard + used * PAGE, PAGE)); // makes room in the pipe, then needs a frame
+    for (long got; (got = OK(read(ends[0], received, PIPE_SIZE))) > 0;)
+        EXPECT(!memchr(received, 0, got));
+    EXPECT_KILLED(victim, SIGKILL);
+}
+
 // Each round leaves the kernel one frame more, so every allocation on these paths fails once.
 CHECK(calls_fail_cleanly_on_the_last_frames) {
     SPAWN(hoarder) {
         enum { ROUNDS = 100 };
         char *hoard = touch_pages(1024 * MIB, 1024 * MIB);
-        long used = 0;
-        count_signal(SIGUSR1, 0);
-        raise(SIGUSR1);
-        for (long left; (left = free_frames()) > 4;) {
-            for (long i = 0; i < left / 2; i++)
-                hoard[used++ * PAGE] = 1;
-        }
+        long used = fill_memory(hoard, 4);
         for (int round = 0; round < ROUNDS; round++) {
             int ends[2];
             if (pipe(ends) == 0) {

@@ -237,3 +237,36 @@ CHECK(the_simple_devices) {
     EXPECT_EQ(read(OK(open("/dev/urandom", O_RDONLY)), words, sizeof words), sizeof words);
     EXPECT(words[0] != words[1]);
 }
+
+CHECK(a_listing_pads_its_longest_name_with_nothing_of_the_kernels) {
+    char name[NAME_MAX + 1] = "";
+    write_file(memset(name, 'n', NAME_MAX), "");
+    int directory = OK(open(".", O_RDONLY));
+    OK(read(OK(open("/dev/urandom", O_RDONLY)), map_pages(1), PAGE)); // litters the kernel's stack
+    char *entries = map_pages(1);
+    char *end = entries + OK(syscall(SYS_getdents64, directory, entries, PAGE));
+    char *found = memmem(entries, end - entries, name, NAME_MAX);
+    EXPECT(found && memcmp(found + NAME_MAX, "\0\0\0\0\0", 6) == 0);
+}
+
+CHECK(a_trailing_slash_neither_follows_a_link_nor_makes_a_file) {
+    OK(mkdir("directory", 0755));
+    OK(symlink("directory", "link"));
+    EXPECT_ERROR(rmdir("link/"), ENOTDIR);
+    EXPECT_ERROR(rename("link/", "moved"), ENOTDIR);
+    OK(access("directory", F_OK));
+    EXPECT_ERROR(open("new/", O_CREAT | O_WRONLY, 0644), EISDIR);
+}
+
+CHECK(truncating_at_open_is_a_modification) {
+    write_file("file", "abc");
+    OK(utimensat(AT_FDCWD, "file", (struct timespec[]){{1000, 0}, {1000, 0}}, 0));
+    OK(open("file", O_WRONLY | O_TRUNC));
+    EXPECT(status_of("file").st_mtime > 1000);
+}
+
+CHECK(dev_stderr_is_the_callers_standard_error) {
+    OK(dup2(open_new("", O_WRONLY), STDERR_FILENO));
+    write_file("/dev/stderr", "abc");
+    EXPECT_TEXT(read_file("file"), "abc");
+}

@@ -51,6 +51,19 @@ CHECK(a_vfork_child_that_is_killed_releases_the_parent) {
     EXPECT_KILLED(child, SIGKILL);
 }
 
+CHECK(a_fatal_signal_ends_a_parent_that_vfork_holds) {
+    int hold[2];
+    OK(pipe(hold));
+    SPAWN(parent) {
+        OK(close(hold[1]));
+        if (vfork() == 0) {
+            kill(getppid(), SIGTERM);
+            _exit((int)read(hold[0], &(char){0}, 1)); // until this check has ended
+        }
+    }
+    EXPECT_KILLED(parent, SIGTERM);
+}
+
 CHECK(an_orphan_gets_a_new_parent) {
     int report[2];
     OK(pipe(report));

@@ -108,6 +108,22 @@ void random_signal_frame(uint64_t *random) {
     raise(SIGUSR1);
 }
 
+// Often the end of the worker, whose recovery needs the same signal stack.
+void random_signal_delivery(uint64_t *random) {
+    static char stack[8192];
+    size_t size = 2048 + 8 * random_below(random, 256);
+    char *base = one_in(random, 4) ? (char *)random_address(random) : stack + sizeof stack - size;
+    sigaltstack(&(stack_t){.ss_sp = base, .ss_size = size}, NULL);
+
+    int signal = one_in(random, 2) ? SIGSEGV : SIGUSR1;
+    struct sigaction action = {.sa_handler = (sighandler_t)random_address(random)};
+    action.sa_flags =
+        (int)random_bits(random) & (SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESETHAND);
+    sigaction(signal, &action, NULL);
+    expect_to_get_lost();
+    raise(signal);
+}
+
 // Loads one segment register and has the kernel switch tasks with it. A refused load faults.
 #define LOAD_AND_YIELD(segment)                                                                    \
     __asm__ volatile("mov %1, %%" segment "; int $0x80; mov %2, %%ds; mov %2, %%es"                \

@@ -53,4 +53,5 @@ void random_memory_call(uint64_t *random);
 void remember_tls(void);
 void restore_tls(void);
 void random_signal_frame(uint64_t *random);
+void random_signal_delivery(uint64_t *random);
 void random_segments(uint64_t *random);

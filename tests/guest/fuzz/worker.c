@@ -103,7 +103,7 @@ static const struct {
     void (*run)(uint64_t *random);
     uint32_t per_thousand;
 } operations[] = {
-    {random_system_call, 660},
+    {random_system_call, 657},
     {random_memory_call, 120},
     {random_signal_frame, 110},
     {random_segments, 60},
@@ -112,6 +112,7 @@ static const struct {
     {start_child, 7},
     {exec_worker, 5},
     {start_thread, 3},
+    {random_signal_delivery, 3},
 };
 
 static void random_operation(uint64_t *random) {
