@@ -116,6 +116,8 @@ static void opt_out(void) {
 
     window_begin();
     map_and_touch(1);
+    // The kernel reads our code as a path, and so caches the NX that is about to go.
+    access((const char *)opt_out, F_OK);
     must(pti_control(ARCH_DISABLE_PTI_NOW, 1) == 0, "opting out");
     read_page();
     munmap((void *)page, PAGE);

@@ -132,6 +132,15 @@ def test_nx_in_a_pgd_entry_is_cached_for_pages_not_yet_used(memory, tlb):
     assert "no longer executable" in tlb.page_fault(NEIGHBOUR, Access.FETCH).reason
 
 
+def test_a_cached_nx_that_was_taken_away_costs_a_spurious_fault(memory):
+    slot = memory.slot(ROOT, PAGE, depth=1)
+    memory.words[slot] |= NX
+    tlb = Tlb(memory.read, ROOT, CR4)
+    tlb.access(PAGE, Access.READ)
+    memory.words[slot] &= ~NX
+    assert tlb.access(NEIGHBOUR, Access.FETCH) is None and tlb.counts.spurious_faults == 1
+
+
 def test_a_global_entry_for_a_page_that_is_not_global_here(memory, tlb):
     tlb.access(GLOBAL_PAGE, Access.READ)
     other_root = memory.new_frame()

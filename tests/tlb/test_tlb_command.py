@@ -63,6 +63,11 @@ def test_the_limit_stops_an_endless_command_and_is_no_clean_bill(airlock):
     assert row["window"] == 0 and 30000 < row["instructions"] < 40000 and row["cr3_writes"] > 0
 
 
+def test_a_panic_ends_the_trace_and_is_reported(airlock):
+    result = airlock("tlb", "--limit", "500000", "--append", "unsafe=bad-iret", "--", "bad_iret")
+    assert result.returncode == 125 and "panic:" in result.stderr
+
+
 @pytest.mark.parametrize("arguments, status, message", [
     ([], 2, "name a command"),
     (["--limit", "0", "--", "hello"], 2, "positive"),

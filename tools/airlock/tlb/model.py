@@ -198,7 +198,7 @@ class Tlb:
         hits = self._hits(address)
         violation = self._check(hits, current, access)
         is_usable = any(permits(hit, access) for hit in hits)
-        if hits and not is_usable:
+        if not all(permits(cached, access) for cached in hits or self._cached_tables(address)):
             self.counts.spurious_faults += 1
         if violation or not is_usable:
             self.counts.modelled_misses += not is_usable
@@ -220,6 +220,9 @@ class Tlb:
     def _hits(self, address: int) -> list[Mapping]:
         return self._contexts[self.pcid].pages.find(address) + self._global_pages.find(address)
 
+    def _cached_tables(self, address: int) -> list[Mapping]:
+        return self._contexts[self.pcid].tables.find(address)
+
     def _fill(self, page: Mapping) -> None:
         if not is_present(page):
             return
@@ -232,7 +235,7 @@ class Tlb:
     def _check(self, hits: list[Mapping], current: Mapping, access: Access) -> Violation | None:
         """A hit is judged by its page. A miss may still start its walk from a cached table."""
         change_of = page_change if hits else table_change
-        for cached in hits or self._contexts[self.pcid].tables.find(current.virtual):
+        for cached in hits or self._cached_tables(current.virtual):
             if permits(cached, access) and (change := change_of(cached, current, access)):
                 return self._violation(STALE, change, cached, current)
         for cached in hits:

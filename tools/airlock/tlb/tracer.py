@@ -42,6 +42,7 @@ class Tracer:
         self._show_progress = show_progress
         self._sites = {address: match for address, text in machine.symbols.instructions
                        if (match := TLB_INSTRUCTION.fullmatch(text))}
+        self._panics = [machine.symbols["panic"], machine.symbols["panic_trap"]]
         self._marked_windows = 0
         self._traced = 0
         self.windows: list[Window] = []
@@ -68,14 +69,14 @@ class Tracer:
         return self._add_window(self._marked_windows)
 
     def _trace(self, window: Window) -> None:
-        """Traces from here to a mark that ends a window."""
+        """Traces from here to a mark that ends a window, or to a panic, whose report is long."""
         debugger = self._debugger
         replay = Replay(window, debugger.read_physical, debugger.register("cr3"),
                         debugger.register("cr4"))
         with self._tracing():
             while True:
                 mark = self._mark() if self._advance(replay, "continue") else None
-                if mark == WINDOW_END:
+                if mark == WINDOW_END or debugger.register("rip") in self._panics:
                     return
                 if mark == WINDOW_BEGIN:
                     replay.count_into(self._next_window())
@@ -90,10 +91,10 @@ class Tracer:
     @contextlib.contextmanager
     def _tracing(self) -> Iterator[None]:
         debugger = self._debugger
-        stops = [debugger.handler(PAGE_FAULT_VECTOR), *self._sites]
-        if len(stops) > 2 * MAX_BREAKPOINTS:
+        stops = [debugger.handler(PAGE_FAULT_VECTOR), *self._panics, *self._sites]
+        if (excess := len(stops) - 2 * MAX_BREAKPOINTS) > 0:
             raise AirlockError(f"the kernel has {len(self._sites)} instructions that act on the "
-                               f"TLB, and Bochs can watch {2 * MAX_BREAKPOINTS - 1}; "
+                               f"TLB, and Bochs can watch {len(self._sites) - excess}; "
                                "move some of them into a function that is not inlined")
         numbers = [debugger.break_if(address) for address in stops[:MAX_BREAKPOINTS]]
         kernel_cr3 = address_space(debugger.register("cr3"))
