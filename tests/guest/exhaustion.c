@@ -78,7 +78,8 @@ CHECK(a_victim_blocked_in_a_write_adds_no_zeros) {
     OK(pipe(ends));
     SPAWN(victim) {
         char *bytes = touch_pages(free_frames() * 3 / 4 * PAGE, PAGE);
-        write(ends[1], memset(bytes, 'x', 2 * PIPE_SIZE), 2 * PIPE_SIZE);
+        write(ends[1], memset(bytes, 'x', PIPE_SIZE), PIPE_SIZE);
+        write(ends[1], bytes, PAGE); // blocks with nothing written yet
     }
     OK(close(ends[1]));
     OK(read(ends[0], received, 1));
