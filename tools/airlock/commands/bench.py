@@ -75,18 +75,21 @@ def main(args: argparse.Namespace) -> int:
     linux = Linux() if args.linux else None
     workloads = list(dict.fromkeys(args.workload or (["write"] if args.quick else plan.WORKLOADS)))
     ours = plan.QUICK_CONFIGURATIONS if args.quick else plan.CONFIGURATIONS
-    configurations = [*ours, *(linux.configurations if linux else [])]
+    peers = linux.configurations if linux else []
 
     with Progress() as progress:
         counted = plan.boots(ours, workloads)
         windows = counts.count(Tree(), counted, progress)
         earlier = revision.measure(commit, counted, progress) if commit else {}
-        timed = plan.boots((each for each in configurations if not each.has_pcid), workloads)
+        # Ours boot quickly enough to have a QEMU each: one that has run an isolated workload
+        # stays slower for the next.
+        timed = [plan.Boot([each], workloads) for each in ours if not each.has_pcid]
+        timed += plan.boots(peers, workloads)
         times = {} if args.quick else timing.measure(timed, linux, args.rounds or DEFAULT_ROUNDS,
                                                      progress)
 
     costs = {case: counts.cost(window) for case, window in windows.items()}
-    rows = list(make_rows(configurations, costs, times, earlier))
+    rows = list(make_rows([*ours, *peers], costs, times, earlier))
     text = format_report(rows)
     if args.profile:
         text += f"\n\nProfile of {plan.WORKLOADS[workloads[0]]} with PCID:\n"
