@@ -107,14 +107,15 @@ void directory_remove(struct inode *inode) {
 
 // For the kernel's use: finds or makes `path` and the directories above it, checking no rights.
 // NULL if there is no room, or something of another type is in the way.
-struct inode *ramfs_make(struct inode *directory, const char *path, u32 mode) {
+__attribute__((nonnull)) struct inode *ramfs_make(struct inode *directory, const char *path,
+                                                  u32 mode) {
     char name[NAME_SIZE];
     size_t length = length_until(path, "/");
     format(name, MIN(length + 1, sizeof(name)), "%s", path);
     u32 own_mode = path[length] ? S_IFDIR | 0755 : mode;
 
-    struct inode *inode = directory;
-    if (length && !(inode = directory_find(directory, name)) && (inode = inode_new(own_mode))) {
+    struct inode *inode = directory_find(directory, length ? name : ".");
+    if (!inode && (inode = inode_new(own_mode))) {
         directory_add(directory, name, inode);
         inode->is_fixed = directory->is_fixed;
     }

@@ -146,9 +146,12 @@ long sys_brk(uaddr address) {
     struct vma heap = {whole_pages(mm->brk), whole_pages(address), PROT_READ | PROT_WRITE, 0, NULL};
     if (address < mm->brk_start || exceeds_ram(address - mm->brk_start))
         return (long)mm->brk;
-    if (heap.end <= heap.start && vma_unmap(mm, heap.end, heap.start) == 0)
-        mm->brk = address;
-    else if (vma_is_free(mm, heap.start, heap.end) && vma_map(mm, heap, NULL, 0) == 0)
+    int error = -ENOMEM;
+    if (heap.end <= heap.start)
+        error = vma_unmap(mm, heap.end, heap.start);
+    else if (vma_is_free(mm, heap.start, heap.end))
+        error = vma_map(mm, heap, NULL, 0);
+    if (!error)
         mm->brk = address;
     return (long)mm->brk;
 }
