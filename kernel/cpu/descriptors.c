@@ -1,3 +1,4 @@
+// Builds and loads the GDT, TSS and IDT.
 #include "cpu/descriptors.h"
 #include "cpu/irq.h"
 #include "cpu/x86.h"

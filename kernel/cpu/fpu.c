@@ -1,3 +1,4 @@
+// Saving and loading the x87 and SSE registers.
 #include "cpu/fpu.h"
 
 enum { FPE_FLTDIV = 3, FPE_FLTOVF, FPE_FLTUND, FPE_FLTRES, FPE_FLTINV };

@@ -1,3 +1,4 @@
+// The 8259s: moved off the exception vectors, and masked until a driver asks for a line.
 #include "cpu/irq.h"
 #include "cpu/descriptors.h"
 #include "cpu/x86.h"

@@ -1,3 +1,4 @@
+// The PIT calibrates the TSC at boot, and the CMOS clock gives the date.
 #include "dev/clock.h"
 #include "cpu/x86.h"
 

@@ -1,3 +1,4 @@
+// Tries each emulator's way to power off, and halts if none works.
 #include "dev/power.h"
 #include "cpu/x86.h"
 #include "dev/serial.h"

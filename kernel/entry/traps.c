@@ -6,7 +6,7 @@
 #include "mm/uaccess.h"
 #include "sched/task.h"
 
-enum { PF_PRESENT = BIT(0), PF_WRITE = BIT(1), PF_FETCH = BIT(4) };
+enum { PF_WRITE = BIT(1), PF_FETCH = BIT(4) }; // in a page fault's error code
 enum { DR6_WATCHPOINTS = 0xf, DR6_STEP = BIT(14), DR6_CLEAR = 0xffff0ff0 };
 enum { MSR_MCG_STATUS = 0x17a, MCG_RESTARTABLE = BIT(0) };
 
@@ -47,12 +47,13 @@ static void raise_signal(const struct pt_regs *regs, int signal, int code, uaddr
              regs->error_code);
 }
 
+// A task that has been killed gets no more pages: oom_kill may have taken the real ones.
 static enum fault handle_page_fault(const struct pt_regs *regs, uaddr address) {
     int access = regs->error_code & PF_WRITE ? PROT_WRITE : PROT_READ;
-    while (
-        !current->is_killed) { // oom_kill takes its victim's pages, and zeros must not replace them
-        enum fault result =
-            mm_fault(current->mm, address, regs->error_code & PF_FETCH ? PROT_EXEC : access);
+    if (regs->error_code & PF_FETCH)
+        access = PROT_EXEC;
+    while (!current->is_killed) {
+        enum fault result = mm_fault(current->mm, address, access);
         if (result != FAULT_NO_MEMORY)
             return result;
         oom_kill();

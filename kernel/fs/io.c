@@ -101,8 +101,10 @@ long sys_writev(int descriptor, uaddr vector, int count) {
 // Works on a copy of the open file, which leaves the real one's offset alone.
 static long transfer_at(struct file *file, enum direction direction, uaddr buffer, size_t size,
                         long offset) {
-    if (!file || !is_seekable(file) || offset < 0)
-        return !file ? -EBADF : offset < 0 ? -EINVAL : -ESPIPE;
+    if (offset < 0)
+        return -EINVAL;
+    if (!file || !is_seekable(file))
+        return file ? -ESPIPE : -EBADF;
     file->users++;
     struct file copy = *file;
     copy.offset = offset;
@@ -123,12 +125,10 @@ long sys_lseek(int descriptor, long offset, int whence) {
     struct file *file = file_at(descriptor);
     if (!file || !is_seekable(file))
         return file ? -ESPIPE : -EBADF;
-    u64 origin = whence == SEEK_CUR   ? file->offset
-                 : whence == SEEK_END ? file->inode->data.size
-                                      : 0;
-    if (whence < SEEK_SET || whence > SEEK_END || (long)(origin + offset) < 0)
+    const u64 origins[] = {[SEEK_CUR] = file->offset, [SEEK_END] = file->inode->data.size};
+    if (whence < SEEK_SET || whence > SEEK_END || (long)(origins[whence] + offset) < 0)
         return -EINVAL;
-    return (long)(file->offset = origin + offset);
+    return (long)(file->offset = origins[whence] + offset);
 }
 
 long sys_ftruncate(int descriptor, long size) {

@@ -80,8 +80,10 @@ long sys_symlink(uaddr target_text, uaddr path_text) {
     char target[NAME_SIZE];
     struct path path;
     long length = string_from_user(target, target_text, sizeof(target));
-    if (length <= 0 || length == sizeof(target))
-        return length < 0 ? length : length ? -ENAMETOOLONG : -ENOENT;
+    if (length == sizeof(target))
+        return -ENAMETOOLONG;
+    if (length <= 0)
+        return length ? length : -ENOENT;
     int error = path_resolve(AT_FDCWD, path_text, false, &path);
     if (error || (error = create(&path, S_IFLNK, 0)))
         return error;
@@ -167,7 +169,7 @@ long sys_getcwd(uaddr buffer, size_t size) {
     return copy_to_user(buffer, text, length + 1) ? -EFAULT : length + 1;
 }
 
-// Returns the size of the record, or 0 if it does not fit.
+// Returns the size of the record.
 static long put_entry(uaddr at, size_t room, const struct inode *inode, const char *name,
                       u64 next) {
     struct linux_dirent64 {
@@ -178,7 +180,9 @@ static long put_entry(uaddr at, size_t room, const struct inode *inode, const ch
     } entry = {inode->number, next, 0, inode_type(inode) >> 12, ""};
     size_t length = format(entry.name, NAME_SIZE, "%s", name);
     entry.size = ALIGN_UP(offsetof(struct linux_dirent64, name) + length + 1, 8);
-    return entry.size > room ? 0 : copy_to_user(at, &entry, entry.size) ? -EFAULT : entry.size;
+    if (entry.size > room)
+        return -EINVAL;
+    return copy_to_user(at, &entry, entry.size) ? -EFAULT : entry.size;
 }
 
 // The offset is a position, not a count, so removing entries between calls skips none.
@@ -191,16 +195,16 @@ long sys_getdents64(int descriptor, uaddr buffer, u32 size) {
     while (directory->parent) {
         while (child && child->position < file->offset)
             child = child->sibling;
-        const struct inode *inode = file->offset == 0   ? directory
-                                    : file->offset == 1 ? directory->parent
-                                                        : child;
-        if (!inode)
+        const struct inode *dots[] = {directory, directory->parent}; // at positions 0 and 1
+        bool is_dot = file->offset < ARRAY_SIZE(dots);
+        if (!is_dot && !child)
             break;
-        const char *name = file->offset == 0 ? "." : file->offset == 1 ? ".." : child->name;
-        u64 next = (file->offset < 2 ? file->offset : child->position) + 1;
-        long length = put_entry(buffer + done, size - done, inode, name, next);
-        if (length <= 0)
-            return done ? done : length ? length : -EINVAL;
+        u64 next = (is_dot ? file->offset : child->position) + 1;
+        long length = is_dot ? put_entry(buffer + done, size - done, dots[file->offset],
+                                         file->offset ? ".." : ".", next)
+                             : put_entry(buffer + done, size - done, child, child->name, next);
+        if (length < 0)
+            return done ? done : length;
         done += length;
         file->offset = next;
     }

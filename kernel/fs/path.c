@@ -80,7 +80,7 @@ static int find(int at, const char *text, int flags, struct inode **inode) {
         flags &= ~AT_SYMLINK_NOFOLLOW; // "link/" is the directory that it points to
     int error = resolve(at, text, flags, &path);
     *inode = error ? NULL : path.inode;
-    return error ? error : *inode ? 0 : -ENOENT;
+    return !error && !*inode ? -ENOENT : error;
 }
 
 int path_from_user(char *text, uaddr path) {

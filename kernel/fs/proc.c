@@ -18,10 +18,9 @@ static struct inode *proc;
 
 static char state_of(const struct process *process) {
     const struct task *task = process_task(process);
-    return (char)(!task                          ? 'Z'
-                  : process->is_stopped          ? 'T'
-                  : task->state == TASK_RUNNABLE ? 'R'
-                                                 : 'S');
+    if (!task || process->is_stopped)
+        return task ? 'T' : 'Z';
+    return task->state == TASK_RUNNABLE ? 'R' : 'S';
 }
 
 SHOW(show_status) {

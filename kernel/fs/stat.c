@@ -62,7 +62,7 @@ long sys_statx(int at, uaddr path, int flags, u32 mask, uaddr result) {
 long sys_faccessat(int at, uaddr path, int access) {
     struct inode *inode;
     int error = access & ~7 ? -EINVAL : path_lookup(at, path, 0, &inode);
-    return error ? error : inode_allows(inode, access) ? 0 : -EACCES;
+    return !error && !inode_allows(inode, access) ? -EACCES : error;
 }
 
 static bool owns(const struct inode *inode) {

@@ -1,3 +1,4 @@
+// A blob finds its pages through one level of index pages. A missing page reads as zeros.
 #include "mm/blob.h"
 
 static u64 quota_used;

@@ -1,3 +1,4 @@
+// A count for each frame. Allocation takes the lowest free one.
 #include "mm/frames.h"
 
 enum { MAX_FRAMES = (1 << 30) / PAGE_SIZE }; // RAM above 1 GiB goes unused

@@ -95,7 +95,7 @@ void optout_exec(struct mm *new_mm) {
 
 // A far jump, call or return, an IRET, or our own IRET from a signal frame found the 64-bit code
 // segment withheld. Isolate the address space, offer the segment, and let the instruction try
-// again. SYSRET would not look at the GDT, but only a SYSCALL from 64-bit mode leads there.
+// again. A 64-bit SYSRET would ignore the GDT, but only a SYSCALL from 64-bit mode leads to ours.
 void optout_enter_64bit_mode(struct mm *mm) {
     set_exemptions(mm, mm->exemptions & ~EXEMPT_COMPAT,
                    "isolated (32-bit, but entered 64-bit mode)");

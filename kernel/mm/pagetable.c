@@ -1,3 +1,4 @@
+// Walking, growing and freeing page tables.
 #include "mm/pagetable.h"
 
 // The entry for `address` at `level`, with tables made on the way; NULL if memory runs out.

@@ -1,3 +1,4 @@
+// Builds the two PGDs that pti.h pictures, and tells the entry code which to use.
 #include "mm/pti.h"
 #include "cpu/descriptors.h"
 #include "cpu/features.h"
@@ -22,21 +23,20 @@ static void choose_global_policy(void) {
     if (global_policy == GLOBAL_AUTO)
         global_policy =
             options.pti == PTI_AUTO && !cpu.pcid && !cpu.is_k8 ? GLOBAL_TEXT : GLOBAL_ENTRY;
-    klog("pti: global pages: %s (%s)", pti_enabled ? shared[global_policy] : "the whole kernel",
-         !pti_enabled                        ? "PTI is off"
-         : options.pti_global == GLOBAL_AUTO ? "auto"
-                                             : "boot option");
+    klog("pti: global pages: %s (%s)", shared[global_policy],
+         options.pti_global == GLOBAL_AUTO ? "auto" : "boot option");
 }
 
 void pti_init(void) {
     pti_enabled = options.pti == PTI_ON || (options.pti == PTI_AUTO && cpu.has_meltdown);
+    static const char *const choices[] = {[PTI_ON] = "on", [PTI_OFF] = "off", [PTI_AUTO] = "auto"};
     klog("pti: %s (pti=%s; by its vendor and RDCL_NO, this CPU is %s by Meltdown)",
-         pti_enabled ? "on" : "off",
-         options.pti == PTI_AUTO ? "auto"
-         : pti_enabled           ? "on"
-                                 : "off",
+         pti_enabled ? "on" : "off", choices[options.pti],
          cpu.has_meltdown ? "affected" : "not affected");
-    choose_global_policy();
+    if (pti_enabled)
+        choose_global_policy();
+    else
+        klog("pti: global pages: the whole kernel (PTI is off)");
     if (options.pti_compat == COMPAT_EXEMPT)
         klog("pti: 32-bit programs %s",
              cpu.smep ? "are exempt (boot option)" : "stay isolated: their exemption needs SMEP");
@@ -79,10 +79,9 @@ void pti_sync_all_pgds(struct mm *mm) {
 // Loads the kernel PGD of `mm`, and leaves the entry code the two values that it will write to CR3.
 void pti_switch_mm(struct mm *mm) {
     u64 kernel_cr3 = tlb_switch_mm(mm);
-    bool leave_on_user_pgd = pti_isolates(mm) && !(options.unsafe & UNSAFE_EXIT_CR3);
+    u64 user_cr3 = kernel_cr3 | CR3_USER_PGD | (cpu.pcid ? CR3_USER_PCID : 0);
     this_cpu.kernel_cr3 = kernel_cr3 | this_cpu.noflush;
-    this_cpu.user_cr3 =
-        leave_on_user_pgd ? kernel_cr3 | CR3_USER_PGD | (cpu.pcid ? CR3_USER_PCID : 0) : 0;
+    this_cpu.user_cr3 = pti_isolates(mm) && !(options.unsafe & UNSAFE_EXIT_CR3) ? user_cr3 : 0;
 
     // An exempt 32-bit program is safe only while it cannot form a kernel address. See optout.c.
     gdt_offer_user_cs64(!(mm->exemptions & EXEMPT_COMPAT) || options.unsafe & UNSAFE_COMPAT_CS64);

@@ -1,3 +1,4 @@
+// Copies to and from a program's memory. They just try, and let the page fault find a bad address.
 #include "mm/uaccess.h"
 #include "cpu/features.h"
 #include "sched/task.h"

@@ -1,3 +1,4 @@
+// Checks an ELF file and maps its segments. The pages are the file's own until they are written.
 #include "sched/elf.h"
 
 enum { ELF_32 = 1, ELF_64, ET_EXEC = 2, ET_DYN, EM_386 = 3, EM_X86_64 = 62 };

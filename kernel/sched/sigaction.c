@@ -30,15 +30,15 @@ long sys_rt_sigaction(int signal, uaddr wanted, uaddr previous, size_t set_size)
 }
 
 long sys_rt_sigprocmask(int how, uaddr wanted, uaddr previous, size_t set_size) {
-    u64 set, before = current->blocked;
+    u64 set = 0, before = current->blocked;
     if (set_size != sizeof(set) || (wanted && (how < SIG_BLOCK || how > SIG_SETMASK)))
         return -EINVAL;
     if (wanted && copy_from_user(&set, wanted, sizeof(set)))
         return -EFAULT;
+    const u64 masks[] = {
+        [SIG_BLOCK] = before | set, [SIG_UNBLOCK] = before & ~set, [SIG_SETMASK] = set};
     if (wanted)
-        signal_set_blocked(how == SIG_BLOCK     ? before | set
-                           : how == SIG_UNBLOCK ? before & ~set
-                                                : set);
+        signal_set_blocked(masks[how]);
     return previous ? copy_to_user(previous, &before, sizeof(before)) : 0;
 }
 

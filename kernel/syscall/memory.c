@@ -19,8 +19,10 @@ static long place(uaddr hint, u64 size, int flags) {
     uaddr top = in_compat_syscall() ? USER32_STACK_TOP : USER_STACK_TOP;
     uaddr ceiling = flags & MAP_32BIT ? BIT(31) : top - USER_STACK_SIZE - STACK_GAP;
     if (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) {
-        if (!is_page_range(hint, size) || hint < USER_START)
-            return hint % PAGE_SIZE ? -EINVAL : hint < USER_START ? -EPERM : -ENOMEM;
+        if (!is_page_range(hint, size))
+            return hint % PAGE_SIZE ? -EINVAL : -ENOMEM;
+        if (hint < USER_START)
+            return -EPERM;
         bool is_refused =
             flags & MAP_FIXED_NOREPLACE && !vma_is_free(current->mm, hint, hint + size);
         return is_refused ? -EEXIST : (long)hint;
