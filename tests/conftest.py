@@ -12,10 +12,7 @@ import pytest
 from airlock.config import Config
 from airlock.machine import Machine, execute
 from airlock.tree import Tree
-from cpus import CPUS, QEMU_INTEL
-
-# Long enough for a machine that is several times oversubscribed.
-TIMEOUT = 240
+from cpus import CPUS, QEMU_INTEL, TIMEOUT
 
 # In a student's lab folder, the pieces that these would cut out or edit are the student's.
 if (Tree().root / "lab.json").exists():

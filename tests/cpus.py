@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+# Seconds for one run: long enough for a machine that is several times oversubscribed.
+TIMEOUT = 240
+
 
 class Cpu(NamedTuple):
     name: str  # the test id

@@ -8,8 +8,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from conftest import TIMEOUT
-from cpus import BOCHS_INTEL, EMULATORS, QEMU_INTEL
+from cpus import BOCHS_INTEL, EMULATORS, QEMU_INTEL, TIMEOUT
 
 COMMANDS = ("attach", "state", "walk", "maps", "frame", "tasks", "percpu", "physical", "nmi")
 SEPARATOR = "-----"
