@@ -12,7 +12,7 @@ from airlock.machine import Machine
 from airlock.program import run_to_start
 from airlock.trace import page, record
 from airlock.trace.rows import Row, rows_of
-from conftest import TIMEOUT
+from cpus import TIMEOUT
 
 SYSCALL_STATES = ["3 user user user", "0 user user user", "0 user kernel user",
                   "0 kernel kernel user", "0 kernel kernel task", "0 kernel kernel user",
