@@ -95,10 +95,18 @@ static void receive(u8 c) {
     }
 }
 
-// While the ring is full, input waits in the UART.
+// The UART holds only 16 bytes. They wait here during a write, so that their echo cannot split it.
+static u8 arrivals[INPUT_SIZE];
+static size_t arrived, received;
+
+static void empty_uart(void) {
+    while (arrived - received < INPUT_SIZE && serial_has_input(COM1))
+        arrivals[arrived++ % INPUT_SIZE] = serial_get(COM1);
+}
+
 static void take_input(void) {
-    while (typed - taken < INPUT_SIZE && serial_has_input(COM1)) {
-        receive(serial_get(COM1));
+    for (empty_uart(); received < arrived && typed - taken < INPUT_SIZE; empty_uart()) {
+        receive(arrivals[received++ % INPUT_SIZE]);
         io_wake(console);
     }
 }
@@ -122,8 +130,9 @@ static long tty_write(UNUSED struct file *file, const void *buffer, size_t size)
     for (size_t i = 0; i < size; i++) {
         output(((const char *)buffer)[i]);
         if (i % 4 == 0)
-            take_input(); // interrupts are off, and the UART holds only 16 bytes
+            empty_uart(); // interrupts are off
     }
+    take_input();
     return (long)size;
 }
 
