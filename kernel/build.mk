@@ -14,7 +14,7 @@ endif
 KERNEL_CFLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -Wframe-larger-than=6144 -Ikernel \
 	-ffreestanding -fno-pie -fno-stack-protector -fcf-protection=none -fno-strict-aliasing \
 	-fno-asynchronous-unwind-tables -fno-omit-frame-pointer \
-	-ffunction-sections -fdata-sections '-fdebug-prefix-map=$(CURDIR)=.' \
+	-ffunction-sections -fdata-sections "-fdebug-prefix-map=$$PWD=." \
 	-mcmodel=kernel -mno-red-zone -mgeneral-regs-only \
 	-DCONFIG_PER_PROCESS_PTI=$(if $(filter y,$(CONFIG_PER_PROCESS_PTI)),1,0)
 

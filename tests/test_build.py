@@ -13,7 +13,7 @@ from missing_tools import path_without
 
 
 def test_a_fresh_copy_builds_once_for_two_runs_and_again_after_an_edit(tree, tmp_path):
-    copy = tmp_path / "my air lock"
+    copy = tmp_path / "Ada's air lock"
     shutil.copytree(tree.root, copy, ignore=shutil.ignore_patterns(".*", "build", "__pycache__"))
 
     def run(*command):

@@ -6,7 +6,7 @@ USER_32BIT := hello nopti bench
 USER_CC ?= musl-gcc
 USER_CC32 ?= gcc -m32
 USER_CFLAGS := -std=gnu11 -O2 -g -Wall -Wextra -Werror -fno-pie \
-               '-fdebug-prefix-map=$(CURDIR)=.'
+               "-fdebug-prefix-map=$$PWD=."
 USER_LDFLAGS := -static -no-pie
 
 USER_HEADERS := $(wildcard user/*.h)
