@@ -11,7 +11,7 @@
 
 #include "pti.h"
 
-enum { DEFAULT_CALLS = 300000 };
+enum { DEFAULT_CALLS = 200000 };
 enum { MODE_NOW = 1, MODE_NEXT = 2, MODE_TREE = 4, MODE_ALL = 7 };
 
 _Noreturn static void usage(FILE *stream, int status) {
