@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import threading
 from xml.etree import ElementTree
 
 import pytest
@@ -12,8 +13,12 @@ from airlock.bench import counts, plan
 from airlock.bench.linux import Linux
 from airlock.bench.report import format_report
 from airlock.bench.results import Cost, Earlier, Row, Time
+from airlock.config import Config
 from airlock.errors import AirlockError
+from airlock.machine import Machine
+from airlock.parallel import side_by_side
 from airlock.tlb.replay import Window
+from cpus import TIMEOUT
 
 one_run = pytest.mark.xdist_group("bench")
 
@@ -116,6 +121,26 @@ def test_against_shows_exactly_what_an_edit_added(tree, tmp_path):
 def test_a_wrong_call_is_refused_before_measuring(airlock, arguments, message):
     result = airlock("bench", *arguments)
     assert (result.returncode, result.stdout) == (2, "") and message in result.stderr
+
+
+def test_a_boot_that_takes_too_long_ends_the_run(airlock):
+    result = airlock("bench", "--quick", "--timeout", "0.5")
+    assert (result.returncode, result.stdout) == (124, "") and "timed out" in result.stderr
+
+
+def test_an_interrupt_ends_the_boots_that_hang(tree):
+    running, endings = threading.Event(), []
+
+    def hang(_):
+        with Machine(Config(command=["sleep", "100000"], timeout=TIMEOUT, tree=tree)) as machine:
+            running.set()
+            endings.append(machine.wait().failure)
+
+    with pytest.raises(KeyboardInterrupt), side_by_side(hang, range(1000)):
+        assert running.wait(TIMEOUT)
+        raise KeyboardInterrupt
+    assert 0 < len(endings) < 1000
+    assert all("ended by signal 9" in ending and "timed out" not in ending for ending in endings)
 
 
 def test_a_refused_opt_out_is_not_measured_as_one():

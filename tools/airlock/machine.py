@@ -33,6 +33,8 @@ from .symbols import Symbols
 if TYPE_CHECKING:
     from .debug.base import Debugger
 
+_running: set["Machine"] = set()
+
 
 class Machine:
     """A running emulator. Leaving the `with` block ends it and removes its files.
@@ -115,6 +117,7 @@ class Machine:
                 tied_to_us([*command, *self._extra_arguments]), cwd=self.folder, process_group=0,
                 stdin=stdin, stdout=stdout, stderr=messages, env={**os.environ, "TERM": "vt100"},
                 pass_fds=[far_end.fileno(), *(port.emulator_fd for port in self.ports)])
+            _running.add(self)
             self._cleanup.callback(self._end)
 
     def _start_streams(self) -> None:
@@ -157,6 +160,7 @@ class Machine:
 
     def _end(self) -> None:
         self.kill()
+        _running.discard(self)
         self.process.wait()
         for thread in self._threads:
             thread.join(timeout=1)  # no longer, in case nobody is reading our output
@@ -196,6 +200,12 @@ class Machine:
         if self.process.returncode < 0:
             complaints.append(f"the emulator was ended by signal {-self.process.returncode}")
         return "\n".join(complaints)
+
+
+def kill_all() -> None:
+    """Kills the emulators that any of our threads has started."""
+    for machine in _running.copy():
+        machine.kill()
 
 
 def check(config: Config) -> None:

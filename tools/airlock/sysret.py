@@ -1,14 +1,13 @@
 """The SYSRET experiments: what each vendor documents, and what each emulator does."""
 
-import os
 import re
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Mapping, NamedTuple
 
 from .config import Config
 from .errors import STATUS_TIMEOUT, AirlockError
 from .machine import execute
+from .parallel import side_by_side
 
 
 class Experiment(NamedTuple):
@@ -104,11 +103,8 @@ def measure(base: Config, column: Column, defended: bool) -> dict[str, str]:
 
 def measure_all(base: Config) -> list[dict[Column, str]]:
     """The cells of each of ROWS."""
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        try:
-            jobs = {(column, defended): pool.submit(measure, base, column, defended)
-                    for defended in (False, True) for column in COLUMNS}
-            return [{column: jobs[column, row.defended].result()[row.experiment.name]
-                     for column in COLUMNS} for row in ROWS]
-        finally:
-            pool.shutdown(cancel_futures=True)
+    jobs = [(column, defended) for defended in (False, True) for column in COLUMNS]
+    with side_by_side(lambda job: measure(base, *job), jobs) as results:
+        found = dict(zip(jobs, results))
+    return [{column: found[column, row.defended][row.experiment.name] for column in COLUMNS}
+            for row in ROWS]

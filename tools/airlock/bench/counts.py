@@ -1,13 +1,12 @@
 """Exact counts for single operations, from a Bochs trace and the TLB model."""
 
-import os
 import statistics
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Sequence
 
 from ..errors import AirlockError
 from ..machine import Machine
+from ..parallel import side_by_side
 from ..progress import Progress
 from ..tlb.replay import Window
 from ..tlb.tracer import STOP_AT_MARKS, Tracer
@@ -49,8 +48,8 @@ def trace(tree: Tree, boot: Boot) -> dict[Case, Window]:
 def count(tree: Tree, boots: Sequence[Boot], progress: Progress) -> dict[Case, Window]:
     """A typical window for each case. Counts do not depend on load, so boots run side by side."""
     windows: dict[Case, Window] = {}
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for done, found in enumerate(pool.map(partial(trace, tree), boots), start=1):
+    with side_by_side(partial(trace, tree), boots) as results:
+        for done, found in enumerate(results, start=1):
             progress.show(f"counting on Bochs, {done} of {len(boots)} boots done")
             windows |= found
     return windows

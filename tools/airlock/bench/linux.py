@@ -20,7 +20,7 @@ from ..emulators import qemu
 from ..errors import AirlockError
 from ..process import tied_to_us
 from ..tree import Tree
-from .plan import BOOT_TIMEOUT, Boot, Configuration
+from .plan import Boot, Configuration
 
 METAPACKAGE = "linux-image-amd64"
 CONSOLE_OPTIONS = "console=ttyS0 loglevel=0 panic=-1"
@@ -94,13 +94,13 @@ class Linux:
         with tempfile.NamedTemporaryFile(prefix="airlock-") as initrd:
             initrd.write(Tree().root_archive.read_bytes() + cpio_archive([init]))
             initrd.flush()
-            console, start = self._boot(initrd.name, options)
+            console, start = self._boot(initrd.name, options, boot.timeout)
         report = REPORT.search(console)
         if not report or report["pti"] not in options.split():
             raise AirlockError(f"Linux did not run the benchmark with '{options}':\n{console}")
         return report["output"], start
 
-    def _boot(self, initrd: str, options: str) -> tuple[str, float]:
+    def _boot(self, initrd: str, options: str, timeout: float) -> tuple[str, float]:
         command = [qemu.PROGRAM, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
                    "-accel", "tcg", "-cpu", qemu.model("intel"), "-m", str(MEMORY_MIB),
                    "-serial", "stdio", "-kernel", str(self._image), "-initrd", initrd,
@@ -108,7 +108,7 @@ class Linux:
         console, started, first_output = "", time.monotonic_ns(), 0
         with subprocess.Popen(tied_to_us(command), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                               stderr=subprocess.STDOUT, text=True, errors="replace") as process:
-            timer = threading.Timer(BOOT_TIMEOUT, process.kill)
+            timer = threading.Timer(timeout, process.kill)
             timer.start()
             try:
                 for line in process.stdout or ():

@@ -11,7 +11,7 @@ from ..process import tied_to_us
 from ..progress import Progress
 from ..tree import Tree
 from .linux import Linux
-from .plan import BOOT_TIMEOUT, START, Boot
+from .plan import START, Boot
 from .results import Case, Time
 
 DEFAULT_BOOT = "default"  # the configuration whose start is timed: no boot options
@@ -23,9 +23,9 @@ def run_boot(boot: Boot) -> str:
     return result.stdout
 
 
-def time_start() -> float:
+def time_start(timeout: float) -> float:
     """From typing `airlock run` to the command's output, with Python, make and GRUB on the way."""
-    command = [str(Tree().root / "airlock"), "run", f"--timeout={BOOT_TIMEOUT}", "--", "echo"]
+    command = [str(Tree().root / "airlock"), "run", f"--timeout={timeout}", "--", "echo"]
     started = time.monotonic_ns()
     with subprocess.Popen(tied_to_us(command), stdin=subprocess.DEVNULL,
                           stdout=subprocess.PIPE) as process:
@@ -37,7 +37,7 @@ def time_start() -> float:
     return elapsed
 
 
-def measure(boots: Sequence[Boot], linux: Linux | None, rounds: int,
+def measure(boots: Sequence[Boot], linux: Linux | None, rounds: int, timeout: float,
             progress: Progress) -> dict[Case, Time]:
     """Each round boots everything once, so that a busy spell on the host slows all of it alike."""
     samples: defaultdict[Case, list[float]] = defaultdict(list)
@@ -51,5 +51,5 @@ def measure(boots: Sequence[Boot], linux: Linux | None, rounds: int,
                 output = run_boot(boot)
             for (configuration, workload), times in zip(boot.cases, boot.read_times(output)):
                 samples[configuration.name, workload] += times
-        samples[DEFAULT_BOOT, START].append(time_start())
+        samples[DEFAULT_BOOT, START].append(time_start(timeout))
     return {case: Time.of(times) for case, times in samples.items()}

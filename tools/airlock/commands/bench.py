@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
                         help=f"boots of each configuration on QEMU (default: {DEFAULT_ROUNDS})")
     parser.add_argument("--profile", action="store_true",
                         help="add the first workload's instructions by function and macro")
+    options.add_timeout(parser, default=plan.DEFAULT_TIMEOUT)
     options.add_json(parser)
     parser.add_argument("--output", type=Path, metavar="FOLDER",
                         help="also write bench.txt, bench.json and bench.svg there")
@@ -78,15 +79,15 @@ def main(args: argparse.Namespace) -> int:
     peers = linux.configurations if linux else []
 
     with Progress() as progress:
-        counted = plan.boots(ours, workloads)
+        counted = plan.boots(ours, workloads, args.timeout)
         windows = counts.count(Tree(), counted, progress)
         earlier = revision.measure(commit, counted, progress) if commit else {}
         # Ours boot quickly enough to have a QEMU each: one that has run an isolated workload
         # stays slower for the next.
-        timed = [plan.Boot([each], workloads) for each in ours if not each.has_pcid]
-        timed += plan.boots(peers, workloads)
+        timed = [plan.Boot([each], workloads, args.timeout) for each in ours if not each.has_pcid]
+        timed += plan.boots(peers, workloads, args.timeout)
         times = {} if args.quick else timing.measure(timed, linux, args.rounds or DEFAULT_ROUNDS,
-                                                     progress)
+                                                     args.timeout, progress)
 
     costs = {case: counts.cost(window) for case, window in windows.items()}
     rows = list(make_rows([*ours, *peers], costs, times, earlier))
