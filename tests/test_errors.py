@@ -1,5 +1,7 @@
 """What a newcomer gets wrong, in every subcommand: the answer names a remedy, with no traceback."""
 
+import os
+
 import pytest
 
 from airlock.cli import COMMANDS
@@ -7,6 +9,7 @@ from missing_tools import path_without
 
 WRONG_CALLS = {
     "rn": "choose from 'run'",
+    "--verbose run": "--verbose goes after the subcommand",
     "run ls": "goes after `--`",
     "gdb --batch --vendor-rules": "add --emu bochs",
     "gdb --port 99999": "from 0 to 65535",
@@ -55,6 +58,13 @@ def test_a_wrong_call(airlock, tmp_path, call):
 def test_a_missing_tool(airlock, tree, tmp_path, call, tool, package):
     result = airlock(*call.split(), cwd=tree.root, env=path_without(tmp_path, tool))
     expect_refusal(result, 125, f"apt-get install --no-install-recommends {package}")
+
+
+@pytest.mark.parametrize("name", ["a:b", "long" * 30])
+def test_a_temporary_folder_that_cannot_hold_a_socket_for_gdb(airlock, tmp_path, name):
+    (tmp_path / name).mkdir()
+    result = airlock("gdb", "--batch", env={**os.environ, "TMPDIR": str(tmp_path / name)})
+    expect_refusal(result, 2, "--port 0")
 
 
 def test_a_time_out_before_the_debugger_has_attached(airlock):

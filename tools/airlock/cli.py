@@ -42,6 +42,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     # argparse would drop a second `--` from the guest's arguments, so it never sees them.
     split = argv.index("--") if "--" in argv else len(argv)
     args, unknown = parser.parse_known_args(argv[:split])
+    if "main" not in args:
+        parser.error(f"{argv[0]} goes after the subcommand")
     takes_command = "command" in args
     if unknown:
         hint = " (a guest command goes after `--`)" if takes_command else ""

@@ -81,6 +81,8 @@ def listen(machine: Machine, port: int | None) -> tuple[socket.socket, str]:
         path = str(machine.folder / "gdb")
         if len(os.fsencode(path)) > MAX_SOCKET_PATH_BYTES:
             raise UsageError("TMPDIR is too long to hold a socket; shorten it, or use --port 0")
+        if ":" in path:  # gdb would take it for HOST:PORT
+            raise UsageError("gdb cannot use a TMPDIR with a colon; change it, or use --port 0")
         return socket.create_server(path, family=socket.AF_UNIX), path
     try:
         listener = socket.create_server(("127.0.0.1", port))
