@@ -5,6 +5,7 @@ FROM --platform=linux/amd64 debian:12
 COPY packages.txt /setup/
 COPY tools/install-packages /setup/tools/
 RUN sh /setup/tools/install-packages run build qemu uefi bochs gdb test \
+    && git config --system --add safe.directory /airlock \
     && rm -rf /setup /var/lib/apt/lists/*
 
 WORKDIR /airlock

@@ -123,6 +123,16 @@ def test_a_wrong_call_is_refused_before_measuring(airlock, arguments, message):
     assert (result.returncode, result.stdout) == (2, "") and message in result.stderr
 
 
+def test_against_passes_on_why_git_refuses_the_checkout(tree, tmp_path):
+    for name in ("airlock", "packages.txt"):
+        shutil.copy(tree.root / name, tmp_path)
+    shutil.copytree(tree.root / "tools", tmp_path / "tools")
+    (tmp_path / ".git").write_text("gitdir: /moved/away\n")
+    result = subprocess.run([tmp_path / "airlock", "bench", "--against", "HEAD"],
+                            capture_output=True, text=True, timeout=TIMEOUT)
+    assert result.returncode == 2 and "/moved/away" in result.stderr
+
+
 def test_a_boot_that_takes_too_long_ends_the_run(airlock):
     result = airlock("bench", "--quick", "--timeout", "0.5")
     assert (result.returncode, result.stdout) == (124, "") and "timed out" in result.stderr

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -30,6 +31,8 @@ def resolve(name: str) -> str:
     """The commit that `name` stands for."""
     if not (Tree().root / ".git").exists() or not shutil.which("git"):
         raise UsageError("--against needs git, and a git checkout of Airlock")
+    if (checkout := git("rev-parse", "--git-dir")).returncode != 0:
+        raise UsageError(f"--against: {os.fsdecode(checkout.stderr).rstrip()}")
     found = git("rev-parse", "--verify", "--short", "--end-of-options", f"{name}^{{commit}}")
     if found.returncode != 0:
         raise UsageError(f"--against: git knows no commit '{name}'; see git log --oneline")
@@ -53,11 +56,18 @@ def built(commit: str) -> Iterator[Tree]:
         yield theirs
 
 
+def compiler_of(kernel: Path) -> bytes:
+    """GCC writes its version into this section."""
+    return subprocess.run(["readelf", "--string-dump=.comment", kernel], check=True,
+                          capture_output=True).stdout
+
+
 def saved_counts(commit: str, boots: Sequence[Boot]) -> Path:
     """The file is named after what its counts depend on, the tools that count included."""
     tree = Tree()
     programs = {tree.program(each.program) for boot in boots for each in boot.configurations}
     digest = hashlib.sha256(repr(boots).encode())
+    digest.update(compiler_of(tree.kernel))
     for path in sorted([*programs, *tree.root.glob("tools/airlock/*/*.py")]):
         digest.update(path.read_bytes())
     return tree.build_dir / "against" / f"{commit}-{digest.hexdigest()[:16]}.json"
