@@ -4,7 +4,6 @@ Only source files are taken from the student's folder. Its makefiles, tools, tes
 are never used, so none of its code runs outside an emulator.
 """
 
-import fcntl
 import os
 import re
 import shutil
@@ -25,34 +24,21 @@ BUILD_SECONDS = 300
 MAX_ERROR_LINES = 40
 
 
-def copy_sources(folder: Path, ours: Tree, scratch: Tree) -> None:
-    """A file that is the same as ours gets the date of ours, so that our object for it will do."""
+def copy_kernel_sources(folder: Path, scratch: Tree) -> None:
     for path in (path for pattern in SOURCE_PATTERNS for path in folder.glob(pattern)):
         name = path.relative_to(folder)
         if not path.is_file() or not SOURCE_NAME.fullmatch(str(name)):
             continue
-        original, copy = ours.root / name, scratch.root / name
+        copy = scratch.root / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy)
-        if original.is_file() and original.read_bytes() == copy.read_bytes():
-            shutil.copystat(original, copy)
-
-
-def copy_objects(ours: Tree, scratch: Tree) -> None:
-    lock = ours.build_dir / ".lock"
-    if ours.build_name == scratch.build_name and lock.exists():  # dependency files name the folder
-        with lock.open() as held:
-            fcntl.flock(held, fcntl.LOCK_SH)
-            if (ours.build_dir / "kernel").exists():
-                shutil.copytree(ours.build_dir / "kernel", scratch.build_dir / "kernel")
 
 
 def build_kernel(folder: Path, ours: Tree, scratch: Tree) -> None:
     packages.require("run", "build")
     (scratch.root / "kernel").mkdir()
     shutil.copy2(ours.root / RECIPE, scratch.root / RECIPE)
-    copy_sources(folder, ours, scratch)
-    copy_objects(ours, scratch)
+    copy_kernel_sources(folder, scratch)
 
     # timeout ends the compilers as well as make.
     command = ["timeout", "--signal=KILL", str(BUILD_SECONDS),
