@@ -31,5 +31,6 @@ BOCHS_AMD = Cpu("bochs-amd", "bochs", "amd", "amd", smep=True, smap=True)
 CPUS = [QEMU_INTEL, QEMU_AMD, BOCHS_INTEL, BOCHS_PCID_ONLY, BOCHS_NO_PCID, BOCHS_AMD]
 EMULATORS = [QEMU_INTEL, BOCHS_INTEL]  # one model of each
 
-# Outside the table, for the tests of its own quirks.
-BOCHS_K8 = Cpu("bochs-k8", "bochs", "athlon64_clawhammer", "amd")
+# Outside the table, for `pti=auto`: an Intel CPU that reports RDCL_NO.
+BOCHS_ICE_LAKE = Cpu("bochs-icelake", "bochs", "corei7_icelake_u", "intel",
+                     pcid=True, invpcid=True, smep=True, smap=True)

@@ -11,8 +11,7 @@ bool pti_enabled;
 static int global_policy;
 
 // A global page stays in the TLB across CR3 writes. That is harmless for a page that both PGDs map.
-// Without PCID each switch flushes all the rest, so Linux then shares the kernel text as well,
-// except on the K8, which is touchy about global pages.
+// Without PCID each switch flushes all the rest, so Linux then shares the kernel text as well.
 static void choose_global_policy(void) {
     static const char *const shared[] = {
         [GLOBAL_NONE] = "none",
@@ -21,8 +20,7 @@ static void choose_global_policy(void) {
     };
     global_policy = options.pti_global;
     if (global_policy == GLOBAL_AUTO)
-        global_policy =
-            options.pti == PTI_AUTO && !cpu.pcid && !cpu.is_k8 ? GLOBAL_TEXT : GLOBAL_ENTRY;
+        global_policy = options.pti == PTI_AUTO && !cpu.pcid ? GLOBAL_TEXT : GLOBAL_ENTRY;
     klog("pti: global pages: %s (%s)", shared[global_policy],
          options.pti_global == GLOBAL_AUTO ? "auto" : "boot option");
 }

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from cpus import BOCHS_INTEL, EMULATORS, QEMU_AMD, QEMU_INTEL
+from cpus import BOCHS_ICE_LAKE, BOCHS_INTEL, EMULATORS, QEMU_AMD, QEMU_INTEL
 
 ABSENT = "0xffff888000000000: absent (error code 0x4)"
 PRESENT = "0xffff888000000000: present but forbidden (error code 0x5)"
@@ -62,6 +62,7 @@ def test_only_the_first_exemption_is_logged(boot, append, warns):
     (QEMU_INTEL, "pti=auto", "Mitigation: PTI", ABSENT),
     (QEMU_INTEL, "nopti", "Vulnerable", PRESENT),
     (BOCHS_INTEL, "pti=off", "Vulnerable", PRESENT),
+    (BOCHS_ICE_LAKE, "pti=auto", "Not affected", PRESENT),
     (QEMU_AMD, "", "Not affected", ABSENT),
     (QEMU_AMD, "pti=auto", "Not affected", PRESENT),
 ], ids=str)
