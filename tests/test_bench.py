@@ -134,7 +134,7 @@ def test_against_passes_on_why_git_refuses_the_checkout(tree, tmp_path):
 
 
 def test_a_boot_that_takes_too_long_ends_the_run(airlock):
-    result = airlock("bench", "--quick", "--timeout", "0.5")
+    result = airlock("bench", "--quick", "--timeout", "0.1")
     assert (result.returncode, result.stdout) == (124, "") and "timed out" in result.stderr
 
 

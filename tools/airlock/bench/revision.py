@@ -56,10 +56,8 @@ def built(commit: str) -> Iterator[Tree]:
         yield theirs
 
 
-def compiler_of(kernel: Path) -> bytes:
-    """GCC writes its version into this section."""
-    return subprocess.run(["readelf", "--string-dump=.comment", kernel], check=True,
-                          capture_output=True).stdout
+def compiler_version() -> bytes:
+    return subprocess.check_output([f"{os.environ.get('CROSS', '')}gcc", "--version"])
 
 
 def saved_counts(commit: str, boots: Sequence[Boot]) -> Path:
@@ -67,7 +65,7 @@ def saved_counts(commit: str, boots: Sequence[Boot]) -> Path:
     tree = Tree()
     programs = {tree.program(each.program) for boot in boots for each in boot.configurations}
     digest = hashlib.sha256(repr(boots).encode())
-    digest.update(compiler_of(tree.kernel))
+    digest.update(compiler_version())
     for path in sorted([*programs, *tree.root.glob("tools/airlock/*/*.py")]):
         digest.update(path.read_bytes())
     return tree.build_dir / "against" / f"{commit}-{digest.hexdigest()[:16]}.json"
