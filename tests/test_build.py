@@ -16,15 +16,20 @@ def test_a_fresh_copy_builds_once_for_two_runs_and_again_after_an_edit(tree, tmp
     copy = tmp_path / "Ada's air lock"
     shutil.copytree(tree.root, copy, ignore=shutil.ignore_patterns(".*", "build", "__pycache__"))
 
+    link = tmp_path / "link"
+    link.symlink_to(copy)
+
     def run(*command):
-        return subprocess.run([copy / "airlock", "run", "--", *command], cwd="/", input="",
+        return subprocess.run([link / "airlock", "run", "--", *command], cwd="/", input="",
                               capture_output=True, text=True, timeout=600,
-                              env={**os.environ, "BUILD": "build"})
+                              env={**os.environ, "BUILD": "build", "PWD": str(link)})
 
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(run, ["hello", "hello"]))
     assert [result.stdout for result in results] == ["Hello from ring 3\n"] * 2
     assert [result.stderr for result in results] == ["", ""]
+    # GCC names sources by $PWD, where gdb could not find them after a move.
+    assert bytes(link) not in (copy / "build/kernel.elf").read_bytes()
 
     (copy / "user/new.c").write_text("int main(void) { return 7; }\n")
     assert run("new").returncode == 7

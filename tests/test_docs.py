@@ -107,7 +107,8 @@ def test_links_lead_to_what_they_name(page):
 def words_of_the_source():
     files = [path for name in TOP_LEVEL for path in (ROOT / name, *(ROOT / name).rglob("*"))
              if path.is_file() and path.suffix not in (".md", ".pyc", ".png")]
-    text = " ".join(f"{path.name} {path.read_text()}" for path in files if path != Path(__file__))
+    text = " ".join(f"{path.name} {path.read_text(errors='replace')}"  # an editor's files, say
+                    for path in files if path != Path(__file__))
     return set(re.findall(r"\w+", text))
 
 

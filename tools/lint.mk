@@ -30,5 +30,6 @@ check-size = lines=$$(cloc --quiet --force-lang=Assembly,inc --exclude-lang=make
              echo "$(1): $$lines lines of code, of at most $(2)"; [ "$$lines" -le $(2) ]
 
 size: ## count the kernel's lines of code against their limits
+	@$(NEED) lint
 	@$(call check-size,boot and kernel,$(KERNEL_LINE_LIMIT),boot kernel)
 	@$(call check-size,mechanisms,$(MECHANISM_LINE_LIMIT),$(MECHANISMS))

@@ -1,7 +1,7 @@
 """Linux's tools/testing/selftests/x86, unmodified, as a judge that we did not write.
 
 `make conformance` runs this file; `make test` does not, as it needs Debian's linux-source-6.1. The
-tests are unpacked and built in the user's cache folder, outside the repository.
+tests are unpacked in the user's cache folder and built in a temporary one, outside the repository.
 """
 
 import functools
