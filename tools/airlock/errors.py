@@ -15,3 +15,12 @@ class UsageError(AirlockError):
     """The call itself is wrong."""
 
     status = STATUS_WRONG_CALL
+
+
+class RunFailed(AirlockError):
+    """A boot did not give what we started it for. Of its statuses, only a time-out is passed on."""
+
+    def __init__(self, message: str, run_status: int) -> None:
+        super().__init__(message)
+        if run_status == STATUS_TIMEOUT:
+            self.status = STATUS_TIMEOUT

@@ -23,7 +23,7 @@ from . import packages, streams
 from .config import Config
 from .drive import write_drive
 from .emulators import bochs, qemu
-from .errors import AirlockError, UsageError
+from .errors import RunFailed, UsageError
 from .outcome import Outcome, judge, symbolise
 from .ports import Port, Ports
 from .process import tied_to_us
@@ -145,9 +145,8 @@ class Machine:
         except EmulatorEnded as ended:
             self.process.wait()
             outcome = judge("", self._timed_out_after, self._emulator_complaints())
-            error = AirlockError(outcome.failure)
-            error.status = outcome.status
-            raise error from ended
+            assert outcome.failure  # an empty log holds no power-off
+            raise RunFailed(outcome.failure, outcome.status) from ended
 
     def _take_log(self, data: bytes) -> None:
         self.log(data)

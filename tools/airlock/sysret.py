@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Mapping, NamedTuple
 
 from .config import Config
-from .errors import STATUS_TIMEOUT, AirlockError
+from .errors import AirlockError, RunFailed
 from .machine import execute
 from .parallel import side_by_side
 
@@ -91,10 +91,7 @@ def measure(base: Config, column: Column, defended: bool) -> dict[str, str]:
         run = execute(replace(config, append=boot_options(pending), command=["sh", "-c", script]))
         reports = run.stdout.splitlines() + ([f"panic: {run.panic}"] if run.panic else [])
         if not reports or (run.failure and not run.panic):
-            error = AirlockError(f"`{script}` on {column.emu}: {run.failure or run.stderr}")
-            if run.status == STATUS_TIMEOUT:
-                error.status = STATUS_TIMEOUT
-            raise error
+            raise RunFailed(f"`{script}` on {column.emu}: {run.failure or run.stderr}", run.status)
         for row, report in zip(pending, reports):
             results[row.experiment.name] = classify(row.experiment, report)
         pending = pending[len(reports):]

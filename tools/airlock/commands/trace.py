@@ -13,7 +13,7 @@ from .. import options
 from ..config import Config
 from ..debug.connection import EmulatorEnded
 from ..emulators import bochs, qemu
-from ..errors import AirlockError, UsageError
+from ..errors import AirlockError, RunFailed, UsageError
 from ..machine import Machine
 from ..program import Panicked, run_to_start
 from ..table import format_table
@@ -43,12 +43,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_vendor_rules(parser)
     parser.set_defaults(timeout=DEFAULT_TIMEOUT)
     options.add_command(parser)
-
-
-class RunFailed(AirlockError):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 def record(config: Config, event: str, exempt: bool, verbose: bool) -> list[Row]:
