@@ -28,7 +28,7 @@ class Unwinder(gdb.unwinder.Unwinder):  # type: ignore[misc]
         registers = {"rsp": base}
         for column, name in SAVED.items():
             if (place := row.rules.get(column, "")).startswith("c"):
-                registers[name] = int.from_bytes(machine.read(base + int(place[1:]), 4), "little")
+                registers[name] = machine.read_word(base + int(place[1:]), size=4)
         return unwind_table.caller(frame, registers)
 
 

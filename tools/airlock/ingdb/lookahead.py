@@ -13,6 +13,7 @@ import gdb.unwinder
 
 from .. import paging
 from . import machine, unwind_table
+from .machine import read_word
 
 WINDOW_BYTES = 1024
 MAX_INSTRUCTIONS = 2000
@@ -39,10 +40,6 @@ class Code:
             for (start, text), (end, _) in zip(lines, lines[1:]):
                 self._instructions[int(start, 16)] = (" ".join(text.split()), int(end, 16))
         return self._instructions.get(address, ("(bad)", address))
-
-
-def read_word(address: int) -> int:
-    return int.from_bytes(machine.read(address, 8), "little")
 
 
 def run_ahead(instruction: str, registers: dict[str, int], stack_in_use: int) -> dict[str, int]:

@@ -32,6 +32,10 @@ def read(address: int, size: int) -> bytes:
     return bytes(gdb.selected_inferior().read_memory(address, size))
 
 
+def read_word(address: int, size: int = 8) -> int:
+    return int.from_bytes(read(address, size), "little")
+
+
 def unsigned(value: gdb.Value) -> int:
     return int(value) & WORD_MASK
 

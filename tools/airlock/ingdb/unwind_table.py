@@ -7,6 +7,8 @@ from typing import Mapping, NamedTuple
 
 import gdb
 
+from . import machine
+
 
 class Row(NamedTuple):
     """How to find the caller, from `start` up to the next row."""
@@ -58,4 +60,4 @@ def caller(frame: gdb.PendingFrame, registers: Mapping[str, int]) -> gdb.UnwindI
 
 def no_caller(frame: gdb.PendingFrame) -> gdb.UnwindInfo:
     """Ends the backtrace, where gdb would go on to guess."""
-    return caller(frame, {"rip": 0, "rsp": (1 << 64) - 1})
+    return caller(frame, {"rip": 0, "rsp": machine.WORD_MASK})
