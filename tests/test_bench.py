@@ -13,7 +13,6 @@ from airlock.bench import counts, plan
 from airlock.bench.linux import Linux
 from airlock.bench.report import format_report
 from airlock.bench.results import Cost, Earlier, Row, Time
-from airlock.config import Config
 from airlock.errors import AirlockError
 from airlock.machine import Machine
 from airlock.parallel import side_by_side
@@ -138,11 +137,11 @@ def test_a_boot_that_takes_too_long_ends_the_run(airlock):
     assert (result.returncode, result.stdout) == (124, "") and "timed out" in result.stderr
 
 
-def test_an_interrupt_ends_the_boots_that_hang(tree):
+def test_an_interrupt_ends_the_boots_that_hang(configure):
     running, endings = threading.Event(), []
 
     def hang(_):
-        with Machine(Config(command=["sleep", "100000"], timeout=TIMEOUT, tree=tree)) as machine:
+        with Machine(configure(["sleep", "100000"])) as machine:
             running.set()
             endings.append(machine.wait().failure)
 
