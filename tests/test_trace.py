@@ -81,6 +81,24 @@ def test_traps(trace, event, stack, handler):
         assert rows[0]["address"] == rows[-1]["address"]
 
 
+def test_a_tick_that_switches_tasks_is_passed_over(debug):
+    with debug("true & while :; do :; done") as machine:
+        shell = run_to_start(machine)
+        shell.run_to(machine.symbols["sys_clone"])  # the child has yet to run
+        trip = record.Recorder(machine, shell).record("interrupt")
+    assert trip.ends_in_program
+    assert machine.symbols["switch_stacks"] not in {step.address for step in trip.steps}
+
+
+def test_a_tick_is_recorded_even_if_every_one_switches_tasks(debug, monkeypatch):
+    monkeypatch.setattr(record, "MAX_TICKS_PASSED_OVER", 3)
+    with debug("while :; do :; done & while :; do :; done") as machine:
+        shell = run_to_start(machine)
+        shell.run_to(machine.symbols["sys_clone"])
+        trip = record.Recorder(machine, shell).record("interrupt")
+    assert machine.symbols["switch_stacks"] in {step.address for step in trip.steps}
+
+
 def test_exempt_32bit_program_as_a_table(airlock):
     _, first, *rest = airlock("trace", "--exempt", "--", "hello32").stdout.splitlines()
     assert re.match(r"3 +kernel +user +user +int 0x80 +hello.c:\d+ +__asm__", first)

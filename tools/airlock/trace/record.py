@@ -12,7 +12,7 @@ VECTORS_WITH_ERROR_CODE = (14,)
 IRET_FRAME = ("rip", "cs", "eflags", "rsp", "ss")
 
 MAX_STEPS = 3000  # after that, C code runs unrecorded
-MAX_ATTEMPTS = 20
+MAX_TICKS_PASSED_OVER = 250
 
 
 class Step(NamedTuple):
@@ -41,13 +41,28 @@ class Recorder:
 
     def record(self, event: str) -> RoundTrip:
         """A timer interrupt that switches tasks is passed over, if one that does not comes soon."""
-        for _ in range(MAX_ATTEMPTS if event == "interrupt" else 1):
-            first = self._enter_by_call() if event == "syscall" else self._enter_by_trap(event)
-            trip = RoundTrip([first, *self._step_to_ring_3()], self._program,
-                             self._program.is_current())
-            if trip.ends_in_program:
-                break
+        trip = self._record_next(event)
+        if event == "interrupt" and self._switched_tasks(trip):
+            self._run_until_others_sleep()
+            trip = self._record_next(event)
         return trip
+
+    def _record_next(self, event: str) -> RoundTrip:
+        first = self._enter_by_call() if event == "syscall" else self._enter_by_trap(event)
+        steps = [first, *self._step_to_ring_3()]
+        return RoundTrip(steps, self._program, self._program.is_current())
+
+    def _switched_tasks(self, trip: RoundTrip) -> bool:
+        return not trip.ends_in_program or any(
+            step.address == self._kernel["switch_stacks"] for step in trip.steps)
+
+    def _run_until_others_sleep(self) -> None:
+        """At full speed: on QEMU, stepping a tick uses up the next task's whole time slice."""
+        switch, back = self._kernel["switch_stacks"], self._kernel["iret_instruction"]
+        for _ in range(MAX_TICKS_PASSED_OVER):
+            self._enter_by_trap("interrupt")
+            if run_to(self._machine, switch, back) == back:
+                return
 
     def _observe(self, registers: dict[str, int]) -> Step:
         address = registers["rip"]
