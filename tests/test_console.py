@@ -66,6 +66,12 @@ def test_make_run_gives_a_shell(terminal, emu):
     assert exit_status(shell) == 0
 
 
+def test_keys_that_arrive_while_com3_is_written(terminal):
+    shell = terminal("./airlock", "run", "--emu", "bochs")
+    enter(shell, "yes >/dev/com3 &")
+    assert enter(shell, "kill $!; echo $((6 * 7))")[0] == "42"
+
+
 def test_the_quit_key_works_when_the_guest_does_not_listen(terminal):
     shell = terminal("sh", "-c", "./airlock run; echo ended with $?; read line")
     shell.send("trap '' INT; echo $((6 * 7)); while :; do :; done\r")

@@ -6,6 +6,7 @@ import re
 import select
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,16 @@ def test_arguments_files_streams_and_status(airlock, tmp_path, emu):
     printed_words = "".join(f"<{word}>" for word in words).encode()
     assert result.stdout == printed_words + b"/root\n0\n" + data + data[::-1]
     assert (result.stderr, result.returncode) == (b"oops\n", 42)
+
+
+def test_input_that_arrives_while_the_kernel_logs(start):
+    log_for_ever = r"printf '#!/bin/sh\r\n' >crlf; chmod +x crlf; while :; do ./crlf 2>&-; done"
+    process = start("--emu", "bochs", "--", "sh", "-c", f"{log_for_ever} & cat; dmesg")
+    for pause_ms in range(30):
+        time.sleep(pause_ms / 1000)  # to arrive at many points of a log line
+        os.write(process.stdin.fileno(), b"x\n")
+        assert process.stdout.readline() == b"x\n"
+    assert b"ends in CR LF" in process.communicate()[0]
 
 
 @pytest.mark.parametrize("command, status, message", [

@@ -7,6 +7,12 @@ enum { STATUS_RECEIVED = 0x01, STATUS_CAN_SEND = 0x20, STATUS_ALL_SENT = 0x40, A
 
 static const u16 ports[] = {COM1, COM2, COM3, COM4};
 
+// Asks for an interrupt on input: at once, if some is waiting.
+static void listen_on(u16 port) {
+    outb(port + INTERRUPT_ENABLE, 0);
+    outb(port + INTERRUPT_ENABLE, 1);
+}
+
 void serial_init(void) {
     for (size_t i = 0; i < ARRAY_SIZE(ports); i++) {
         outb(ports[i] + LINE_CONTROL, 0x80); // the first two registers now hold the divisor
@@ -17,14 +23,17 @@ void serial_init(void) {
         outb(ports[i] + MODEM_CONTROL, 0x0b); // DTR, RTS, and the interrupt line
     }
     // COM3 shares its interrupt with COM1, and COM2 with COM4, so only these two take input.
-    outb(COM1 + INTERRUPT_ENABLE, 1);
-    outb(COM4 + INTERRUPT_ENABLE, 1);
+    listen_on(COM1);
+    listen_on(COM4);
 }
 
 void serial_put(u16 port, char c) {
     while (!(inb(port + LINE_STATUS) & STATUS_CAN_SEND))
         continue;
     outb(port + DATA, c);
+    // On Bochs, reading this port's status has withdrawn the interrupt of the port it shares with.
+    if (port == COM2 || port == COM3)
+        listen_on(port == COM2 ? COM4 : COM1);
 }
 
 bool serial_has_input(u16 port) {
